@@ -23,7 +23,7 @@ def rows(backend, quick):
     ratios = []
     for n, p in SHAPES[:2] if quick else SHAPES:
         X, y = (a[0] for a in batches.draw(np, np.random.default_rng(0), 1, n, p))
-        calls = max(3, 200_000 // (n * p))
+        calls = max(10, 200_000 // (n * p))  # idle BLAS threads keep a core for the first few
         for name, (fit, peers) in METHODS.items():
             ours = measure(
                 partial(on_backend, backend, fit, *map(backend.xp.asarray, (X, y))),

@@ -18,7 +18,7 @@ def is_numpy(x: object) -> bool:
 
 
 def is_jax(x: object) -> bool:
-    return not is_numpy(x) and bool(compat.is_jax_array(x))
+    return not isinstance(x, _NUMPY) and bool(compat.is_jax_array(x))
 
 
 def is_array(x: object) -> bool:
@@ -41,14 +41,17 @@ def namespace(x: Array) -> Namespace:
 
 def device(x: Array) -> Any:
     """Where to create arrays that will meet x. JAX moves unplaced arrays by itself."""
-    return None if is_numpy(x) or is_jax(x) else compat.device(x)
+    return None if isinstance(x, _NUMPY) or is_jax(x) else compat.device(x)
 
 
 def like(values: Any, x: Array, dtype: Any = None) -> Array:
     """Values as an array in the library, device and (by default) type of x."""
     dtype = x.dtype if dtype is None else dtype
-    if is_numpy(x) and is_numpy(values):
-        return values.astype(dtype, copy=False)
+    if isinstance(x, _NUMPY):
+        if isinstance(values, _NUMPY):
+            return values.astype(dtype, copy=False)
+        if isinstance(values, float):
+            return np.array(values, dtype)
     xp = namespace(x)
     if not is_array(values) or namespace(values) is not xp:
         # A copy, since PyTorch warns about sharing read-only memory.
@@ -69,7 +72,7 @@ def default_dtype(x: Array, kind: str) -> Any:
 
 def is_traced(x: Array) -> bool:
     """Whether x stands for values that are not known yet, as under `jax.jit`."""
-    return is_jax(x) and bool(jax_support().is_traced(x))
+    return not isinstance(x, _NUMPY) and is_jax(x) and bool(jax_support().is_traced(x))
 
 
 def tracks_gradient(x: Array) -> bool:
@@ -91,7 +94,9 @@ def surely(condition: Array) -> bool:
 
     It may only guard a shortcut: on a GPU, or in traced code, it is always False.
     """
-    if is_numpy(condition):
+    if isinstance(condition, np.generic):
+        return bool(condition)
+    if isinstance(condition, np.ndarray):
         return bool(np.count_nonzero(condition) == condition.size)
     # Inside `jit`, even a known array gives a traced result unless NumPy reduces it.
     return on_host(condition) and bool(np.asarray(condition).all())

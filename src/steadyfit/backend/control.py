@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar, dataclass_transform
 
 import numpy as np
@@ -106,14 +106,15 @@ def solution_of(
 
 def put_row(table: Array, i: Any, row: Array) -> Array:
     """The table (..., m, k) with row i replaced. The table itself may be overwritten."""
-    if is_jax(table):
-        return table.at[..., i, :].set(row)
-    if tracks_gradient(row):  # PyTorch keeps the old table for its backward pass
-        table = table.clone()
+    if type(table) is not np.ndarray:
+        if is_jax(table):
+            return table.at[..., i, :].set(row)
+        if tracks_gradient(row):  # PyTorch keeps the old table for its backward pass
+            table = table.clone()
     table[..., i, :] = row
     return table
 
 
-def rows_before(table: Array, i: Any) -> Array:
-    """The rows before i of a table whose other rows are still zero, with or without those."""
-    return table if is_jax(table) else table[..., : max(i, 1), :]
+def rows_before(i: Any, *tables: Array) -> Sequence[Array]:
+    """The rows before i of tables whose other rows are still zero, with or without those."""
+    return tables if is_jax(tables[0]) else [table[..., : i or 1, :] for table in tables]

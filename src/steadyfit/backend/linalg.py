@@ -43,6 +43,8 @@ def eye(size: int, x: Array) -> Array:
 def reciprocal(x: Array, where: Array) -> Array:
     """1/x where a mask holds and 0 elsewhere, with a finite gradient everywhere."""
     if is_numpy(x):
+        if x.ndim == where.ndim == 0:
+            return 1 / x if where else x.dtype.type(0)
         return where / np.where(where, x, 1)
     xp = namespace(x)
     return xp.astype(where, x.dtype) / xp.where(where, x, 1.0)
@@ -59,9 +61,9 @@ def clip(x: Array, low: Any, high: Any) -> Array:
 
 def root(x: Array) -> Array:
     """The square root of x >= 0, with gradient 0 at 0."""
-    xp = namespace(x)
     if is_numpy(x):
         return np.sqrt(x)
+    xp = namespace(x)
     return xp.where(x == 0, 0.0, xp.sqrt(xp.where(x == 0, 1.0, x)))
 
 
@@ -75,13 +77,15 @@ def dot(u: Array, v: Array) -> Array:
 
 
 def norm(v: Array) -> Array:
+    if type(v) is np.ndarray and v.ndim == 1:
+        return v.dot(v) ** 0.5
     return root(dot(v, v))
 
 
 def matvec(A: Array, v: Array) -> Array:
     """A (..., a, b) times v (..., b). A matrix that vectors share is never copied for each."""
-    if is_numpy(A) and A.ndim == 2 and v.size == v.shape[-1]:
-        return v @ A.T
+    if type(A) is np.ndarray and A.ndim == 2 and v.size == v.shape[-1]:
+        return v.dot(A.T)
     if is_jax(A):
         if A.shape[-1] <= _SMALL:  # XLA fuses this with its neighbours
             return dot(A, v[..., None, :])
@@ -98,6 +102,13 @@ def matvec(A: Array, v: Array) -> Array:
     if is_batch_last(vectors, 1):
         return sharing.scatter((matrices @ vectors.mT).mT)
     return sharing.scatter(vectors @ matrices.mT)
+
+
+def vecmat(v: Array, A: Array) -> Array:
+    """v (..., a) times A (..., a, b)."""
+    if type(A) is np.ndarray and A.ndim == 2 and v.ndim == 1:
+        return v.dot(A)
+    return matvec(A.mT, v)
 
 
 def gram(A: Array) -> Array:

@@ -59,17 +59,26 @@ def solve_lower(L: Array, B: Array) -> Array:
 
 def solve_upper(R: Array, B: Array) -> Array:
     """R⁻¹B. With its rows and columns reversed, R is lower triangular."""
+    if is_numpy(R) and R.shape[-1] <= _SMALL and len(R) == 1 and R[0].diagonal().all():
+        return np.linalg.solve(R, B)  # which exchanges no rows
     xp = namespace(R)
     reversed_R = xp.asarray(xp.flip(R, axis=(1, 2)), copy=True)
     return xp.flip(solve_lower(reversed_R, xp.flip(B, axis=1)), axis=1)
 
 
 def solver_of(G: Array) -> Callable[[Array], Array]:
-    """What applies the inverse of a positive definite G (B, k, k) to rows (B, m, k)."""
-    if G.shape[-1] < _FACTORED:
-        return lambda rows: namespace(G).linalg.solve(G, rows.mT).mT
-    L = cholesky(G)
-    return lambda rows: solve_upper(L.mT, solve_lower(L, rows.mT)).mT
+    """What applies the inverse of one positive definite G (k, k) to rows (..., k)."""
+    xp, k = namespace(G), G.shape[-1]
+    L = cholesky(G[None, ...]) if k >= _FACTORED else None
+
+    def solve(rows: Array) -> Array:
+        if L is None and rows.ndim == 1:
+            return xp.linalg.solve(G, rows)
+        B = xp.reshape(rows, (-1, k)).mT
+        B = xp.linalg.solve(G, B) if L is None else solve_upper(L.mT, solve_lower(L, B[None, ...]))
+        return xp.reshape(B.mT, rows.shape)
+
+    return solve
 
 
 def _substitute(L: Array, B: Array, xp: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any, TypedDict, cast
 from steadyfit.core.decomposition import Decomposition
 from steadyfit.core.inputs import checked_rows, column_names, is_pandas, why_unusable
 from steadyfit.core.lending import secured
+from steadyfit.core.postponed import postponed
 
 
 class Options(TypedDict, total=False):
@@ -46,6 +47,19 @@ def decompose(
     ar1 : number, (...,) array or "estimate", optional
         The lag-1 correlation of AR(1) errors, for rows in time order. Every fit is then by GLS.
     """
+    return _decomposed(X, y, None, intercept, scale, weights, controls, ar1)
+
+
+def _decomposed(
+    X: Any,
+    y: Any,
+    passes: float | None,
+    intercept: bool = True,
+    scale: bool = True,
+    weights: Any = None,
+    controls: Any = None,
+    ar1: Any = None,
+) -> Decomposition:
     for name, flag in (("intercept", intercept), ("scale", scale)):
         if not (isinstance(flag, int) or hasattr(flag, "dtype")) or flag not in (True, False):
             raise TypeError(f"{name} must be True or False, not {flag!r}.")
@@ -63,13 +77,16 @@ def decompose(
             "Give ar1 as a number."
         )
     kind, rows = secured(rows)
+    settings: dict[str, Any] = {"intercept": bool(intercept), "scale": bool(scale), "names": names}
+    if (
+        passes
+        and controls is None
+        and ar1 is None
+        and (later := postponed(rows, passes, **settings))
+    ):
+        return later
     dec = kind.of_rows(
-        rows,
-        intercept=bool(intercept),
-        scale=bool(scale),
-        ar1_estimated=estimate,
-        names=names,
-        control_names=column_names(controls),
+        rows, ar1_estimated=estimate, control_names=column_names(controls), **settings
     )
     if dec.is_single and not dec.ok:
         raise ValueError(why_unusable(rows, names))
@@ -81,8 +98,13 @@ def popped_options(arguments: dict[str, Any]) -> Options:
     return cast(Options, {k: arguments.pop(k) for k in Options.__annotations__ if k in arguments})
 
 
-def as_decomposition(X: Any, y: Any, options: Options) -> Decomposition:
-    """What an estimator was called with: data and the options of `decompose`, or its result."""
+def as_decomposition(
+    X: Any, y: Any, options: Options, passes: float | None = None
+) -> Decomposition:
+    """What an estimator was called with: data and the options of `decompose`, or its result.
+
+    An estimator that can work on the `direct` form says how many `passes` over X it would take.
+    """
     for name in options:
         if name not in Options.__annotations__:
             raise TypeError(
@@ -92,7 +114,7 @@ def as_decomposition(X: Any, y: Any, options: Options) -> Decomposition:
     if not isinstance(X, Decomposition):
         if y is None:
             raise TypeError("y is missing. Pass X and y, or the result of decompose(X, y).")
-        return decompose(X, y, **options)
+        return _decomposed(X, y, passes, **options)
     if y is not None:
         raise TypeError(
             "A decomposition already holds y. Pass parameters by name, as in ridge(dec, k=0.1)."

@@ -15,6 +15,7 @@ from steadyfit.backend.arrays import (
 from steadyfit.backend.control import quiet, record, static
 from steadyfit.backend.linalg import reciprocal
 from steadyfit.core.base import Base, reduce_on_base
+from steadyfit.core.direct import Direct, direct_form
 from steadyfit.core.inputs import Names, Rows
 from steadyfit.core.lone import lone_factor
 from steadyfit.core.pooling import watched
@@ -89,20 +90,25 @@ class Decomposition:
             )
         return self.rows
 
+    @cached_property
+    def draft(self) -> Factor:
+        """`factor`, for a reader of its means, lengths and type alone. See `Postponed`."""
+        return self.factor
+
     @property
     def xp(self) -> Namespace:
         """The Array API namespace of the data."""
-        return watched(namespace(self.factor.F), self.factor.ok)
+        return watched(namespace(self.draft.F), self.draft.ok)
 
     @property
     def shape(self) -> Shape:
         """The batch shape, written (...) below."""
-        return tuple(self.ok.shape)
+        return tuple(self.draft.ok.shape)
 
     @property
     def p(self) -> int:
         """The number of columns. In a rule's formula, p means `rank`."""
-        return int(self.factor.F.shape[-1])
+        return int(self.draft.F.shape[-1])
 
     @property
     def r(self) -> int:
@@ -112,7 +118,7 @@ class Decomposition:
     @property
     def ok(self) -> Array:
         """(...,) Whether the problem's data were usable."""
-        return self.factor.ok
+        return self.draft.ok
 
     @property
     def n(self) -> Array:
@@ -201,7 +207,7 @@ class Decomposition:
 
     def real(self, counts: Array) -> Array:
         """Integers or truth values in the data's float type, for use in a formula."""
-        return self.xp.astype(counts, self.factor.F.dtype)
+        return namespace(self.draft.F).astype(counts, self.draft.F.dtype)
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -211,16 +217,29 @@ class Decomposition:
             return self.triangle.spectrum(self.factor)
         return spectrum_of(self.factor, self.fitted_lengths)
 
+    @property
+    def direct(self) -> Direct | None:
+        return None if is_jax(self.factor.F) else direct_form(self.factor, self.fitted_lengths)
+
     @cached_property
     def triangle(self) -> Triangle | None:
         with quiet():
             return None if is_jax(self.factor.F) else triangle_of(self.factor, self.fitted_lengths)
 
+    def solved(self, k: float) -> Array | None:
+        """(..., p) Ridge's slopes on the scaled columns, or None if they need the SVD."""
+        direct = self.direct
+        with quiet():
+            slopes = direct and direct.ridge(k)
+            if slopes is None and self.triangle is not None:
+                return self.triangle.ridge(self.factor.z, k)
+        return slopes
+
     @property
     def inverse_scale(self) -> Array:
         """(..., p) What turns coefficients of Z into those of X; 0 for a constant column."""
-        varies = self.factor.lengths > 0
-        spread = self.factor.lengths if self.own_base is None else self.own_base.spread
+        varies = self.draft.lengths > 0
+        spread = self.draft.lengths if self.own_base is None else self.own_base.spread
         return reciprocal(spread, varies) if self.scale else self.real(varies)
 
     @property
@@ -230,9 +249,9 @@ class Decomposition:
         Columns are scaled before the controls are taken out, so that k means the same with them.
         """
         if not self.scale:
-            return self.factor.lengths
+            return self.draft.lengths
         has_controls = self.own_base is not None and self.own_base.y.shape[-1] > self.intercept
-        return self.factor.lengths * self.inverse_scale if has_controls else None
+        return self.draft.lengths * self.inverse_scale if has_controls else None
 
     @property
     def is_single(self) -> bool:

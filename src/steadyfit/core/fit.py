@@ -285,7 +285,7 @@ def from_slopes(
 
     `factors` broadcast to (..., r), if the estimator is a shrinkage of OLS.
     """
-    xp, factor = dec.xp, dec.factor
+    xp, factor = dec.xp, dec.draft
     with quiet():
         coef, intercept, ok = _in_own_units(
             slopes, dec.inverse_scale, factor.x_mean, factor.y_mean, dec.ok & ok

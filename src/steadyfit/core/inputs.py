@@ -123,6 +123,10 @@ def as_columns(controls: Any) -> Array:
 
 def checked_rows(X: Any, y: Any, weights: Any, controls: Any = None, ar1: Any = None) -> Rows:
     """Convert the data of a fit, and check everything but its finiteness."""
+    is_plain = type(X) is type(y) is np.ndarray and X.dtype == y.dtype == np.float64
+    if is_plain and weights is None and controls is None and ar1 is None:  # nothing to convert
+        _check_shapes({"X": X, "y": y})
+        return Rows(X, y, None, np.full(X.shape[-1], eps(X)), precision_of_controls=eps(X))
     for name, other in (("y", y), ("weights", weights), ("controls", controls)):
         check_same_order(X, other, name)
     given = {"X": as_real(X, "X"), "y": as_real(y, "y")}

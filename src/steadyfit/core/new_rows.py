@@ -37,7 +37,7 @@ def new_rows(dec: Decomposition, X: Any, controls: Any) -> NewRows:
         )
     check_same_order(X, controls, "controls")
     X = as_real(_by_name(X, dec.names), "X")
-    home = X if is_traced(X) and is_numpy(dec.ok) else dec.factor.F
+    home = X if is_traced(X) and is_numpy(dec.ok) else dec.draft.F
     is_one = X.ndim == 1
     X = _checked(X[None, :] if is_one else X, "X", dec.p, dec, home)
     if q:

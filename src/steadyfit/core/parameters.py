@@ -72,7 +72,7 @@ def per_problem(
     0/0 is taken for 0: the slopes are 0 whatever the parameter.
     """
     if type(value) in (int, float) and valid(np.float64(value)):
-        template = dec.factor.F
+        template = dec.draft.F
         return dec.xp.full(dec.shape, float(value), dtype=template.dtype, device=device(template))
     from_rule = callable(value)
     if from_rule:
@@ -87,7 +87,7 @@ def per_problem(
     _check_fits_batch(dec, tuple(value.shape), name)
     check_traceable(dec, value, name)
     if from_rule:
-        value = _without_zero_over_zero(dec, like(value, dec.factor.F))
+        value = _without_zero_over_zero(dec, like(value, dec.draft.F))
 
     if (on_host(value) and not from_rule) or (dec.is_single and not is_traced(value)):
         seen = to_host(value)
@@ -97,7 +97,7 @@ def per_problem(
             source = f"The rule for {name} gave" if from_rule else "Got"
             hint = _OUT_OF_RANGE if from_rule and np.isnan(bad.flat[0]) else ""
             raise ValueError(f"{name} must be {must_be}. {source} {bad.flat[0]}.{hint}")
-    value = like(value, dec.factor.F)
+    value = like(value, dec.draft.F)
     xp = namespace(value)
     with quiet():
         value = xp.where(valid(value), value, xp.nan)

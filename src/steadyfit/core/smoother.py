@@ -63,7 +63,7 @@ def _pls_hat(z: Array, s: Array, components: Array, steps: int) -> Array:
 
     def step(a: Any, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         t, table, left = state
-        t, T = eigenvalues * t, rows_before(table, a)
+        t, (T,) = eigenvalues * t, rows_before(a, table)
         for _ in range(3):
             t = t - matvec(T.mT, matvec(T, t))
         size = norm(t)

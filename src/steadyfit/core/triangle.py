@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from steadyfit.backend.arrays import Array, namespace, on_host, surely, to_host
 from steadyfit.backend.control import quiet
-from steadyfit.backend.linalg import dot, eps, eye, norm, reciprocal
+from steadyfit.backend.linalg import eye, norm, reciprocal
 from steadyfit.backend.qr import Basis, orthogonalise, project
 from steadyfit.backend.svd import ALIKE_WIDE, svd
-from steadyfit.backend.triangular import solve_lower, solve_upper, solver_of
+from steadyfit.backend.triangular import solve_lower, solve_upper
+from steadyfit.core.direct import FEW_DIRECTIONS
 from steadyfit.core.reduction import Factor
 from steadyfit.core.spectrum import Spectrum, has_full_rank
-
-_SMALLEST = 24  # below this many directions the SVD is as quick
 
 
 class Triangle(NamedTuple):
@@ -23,7 +22,6 @@ class Triangle(NamedTuple):
 
     R: Array  # (r, r)
     basis: Basis | None
-    least: float  # a lower bound on the singular values of R
 
     def lift(self, u: Array) -> Array:
         """From u (..., r) to coefficients (..., p) of the same length."""
@@ -35,13 +33,7 @@ class Triangle(NamedTuple):
         """The coefficients (..., p) whose u minimises ‖z − Ru‖² + k‖u‖²."""
         xp = namespace(z)
         Z = xp.reshape(z, (1, -1, z.shape[-1]))
-        if k > 0 and self._is_tame(k):  # the normal equations, with one step of refinement
-            G = self.R.mT @ self.R
-            G += k * eye(z.shape[-1], z)
-            solve = solver_of(G[None, ...])
-            U = solve(Z @ self.R)
-            U = U + solve((Z - U @ self.R.mT) @ self.R - k * U)
-        elif k > 0:  # least squares on R with the root of the penalty stacked below it
+        if k > 0:  # least squares on R with the root of the penalty stacked below it
             columns = xp.concat([self.R.mT, math.sqrt(k) * eye(z.shape[-1], z)], axis=-1)[None, ...]
             inverse_length = 1 / norm(columns)
             basis = orthogonalise(columns, inverse_length)
@@ -61,16 +53,11 @@ class Triangle(NamedTuple):
         s, Vt = xp.reshape(s, (*owners, r)), xp.reshape(self.lift(Vt[0, ...]), (*owners, r, p))
         return Spectrum(s, Vt, s > 0, xp.reshape(uty, factor.z.shape), factor.outside)
 
-    def _is_tame(self, k: float) -> bool:
-        """Whether the condition number of R'R + k is surely below the root of 1/eps."""
-        largest = float(to_host(dot(self.R, self.R)).sum())
-        return (largest + k) * math.sqrt(eps(self.R)) < self.least * self.least + k
-
 
 def triangle_of(factor: Factor, fitted_lengths: Array | None) -> Triangle | None:
     """The triangular form of a lone X, or None if it is small or its rank is in any doubt."""
     *batch, r, p = factor.F.shape
-    if math.prod(batch) > 1 or r < _SMALLEST or not on_host(factor.F):
+    if math.prod(batch) > 1 or r < FEW_DIRECTIONS or not on_host(factor.F):
         return None
     xp = namespace(factor.F)
     F, shortest, longest = xp.reshape(factor.F, (r, p)), 1.0, 1.0
@@ -84,11 +71,11 @@ def triangle_of(factor: Factor, fitted_lengths: Array | None) -> Triangle | None
         F = F * lengths
     if r == p:
         least = factor.least
-        found = Triangle(F, None, float(to_host(least).flat[0]) * shortest)
+        found = Triangle(F, None)
     else:
         row_lengths = norm(F)[None, ...]
         basis = orthogonalise(F[None, ...], reciprocal(row_lengths, row_lengths > 0))
         least = basis.least * xp.min(row_lengths) / longest
         R = row_lengths.mT * basis.L[0, ...]
-        found = Triangle(R, basis, float(to_host(least)[0]) * longest)
+        found = Triangle(R, basis)
     return found if surely(has_full_rank(least, factor.noise)) else None

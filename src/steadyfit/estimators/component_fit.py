@@ -1,6 +1,5 @@
 """Fits with components: their scores, loadings, explained variance and distances."""
 
-import dataclasses
 from typing import Any
 
 from steadyfit.backend.arrays import Array, is_jax
@@ -165,7 +164,7 @@ class ComponentFit(Fit, HasComponents):
     @classmethod
     def of(cls, fit: Fit) -> "ComponentFit":
         """A plain fit whose method is "PCR" or "PLS", such as a loaded one, with its components."""
-        return cls(**{field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)})
+        return cls(**{name: getattr(fit, name) for name in Fit.__dataclass_fields__})
 
     @property
     def _fit(self) -> Fit:

@@ -38,7 +38,7 @@ def _latent(spectrum: Spectrum, count: Array, most: int, method: str) -> Latent:
     else:
         joint, unit = method == "PLS2", unit_of(s)
         F = (s / unit)[..., 0, :] if joint else s / unit
-        found = extract(uty / unit_of(uty, 1 + joint), F, max(most, 1), True, joint)
+        found = extract(uty / unit_of(uty, 1 + joint), F, max(most, 1), joint=joint)
         W, T, D = (a[..., None, :most, :] if joint else a[..., :most, :] for a in found[1:4])
         # A rotation is its weight plus earlier weights, so that its product with the weight is 1.
         inverse = dot(D, W)

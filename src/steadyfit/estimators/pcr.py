@@ -2,11 +2,15 @@
 
 from typing import Any, Unpack
 
+import numpy as np
+
 from steadyfit.backend.arrays import Array
 from steadyfit.core.decompose import Options, as_decomposition
 from steadyfit.core.decomposition import Decomposition
-from steadyfit.core.fit import shrink
+from steadyfit.core.direct import MANY_DIRECTIONS
+from steadyfit.core.fit import Fit, from_slopes, shrink
 from steadyfit.core.parameters import converts_parameters
+from steadyfit.core.postponed import ONE_GRAM
 from steadyfit.estimators.component_fit import ComponentFit
 from steadyfit.estimators.component_rules import Family, count_for, from_the_end
 
@@ -36,12 +40,24 @@ def pcr(
     folds, shuffle
         As for `cross_validate`. Giving them makes "cv" the default.
     """
-    dec = as_decomposition(X, y, options)
-    xp, kept = dec.xp, dec.spectrum.kept
+    count = components if type(components) is int else None
+    dec = as_decomposition(X, y, options, ONE_GRAM if count else None)
     wanted = count_for(dec, _FAMILY, components, variance, folds, shuffle)[..., None]
+    if count and X is not dec and (fit := _from_leading(dec, count)):
+        return ComponentFit.of(fit)
+    xp, kept = dec.xp, dec.spectrum.kept
     keep = dec.real(kept & (xp.cumulative_sum(dec.real(kept), axis=-1) <= wanted))
     factors, count = xp.where(xp.isnan(wanted), xp.nan, keep), xp.sum(keep, axis=-1)
     return ComponentFit.of(shrink(dec, factors, method="PCR", components=count))
+
+
+def _from_leading(dec: Decomposition, count: int) -> Fit | None:
+    """Without the other singular vectors, which only a shared decomposition would use again."""
+    direct = dec.direct if dec.r >= MANY_DIRECTIONS else None
+    if direct is None or (slopes := direct.leading(count)) is None:
+        return None
+    factors = dec.real(np.arange(dec.r) < count)
+    return from_slopes(dec, slopes, "PCR", {"components": count}, factors=factors)
 
 
 def _sizes(dec: Decomposition, most: int) -> tuple[Array, Array]:

@@ -1,13 +1,14 @@
 """Partial least squares for one response."""
 
 import functools
+import math
 from typing import Any, Unpack
 
 import numpy as np
 
 from steadyfit.backend.arrays import Array, is_array, namespace, on_host, to_host
-from steadyfit.backend.control import compiled
-from steadyfit.backend.linalg import dot, matvec, reciprocal
+from steadyfit.backend.control import compiled, quiet
+from steadyfit.backend.linalg import dot, matvec, reciprocal, vecmat
 from steadyfit.backend.threads import map_problems
 from steadyfit.core.decompose import Options, as_decomposition
 from steadyfit.core.decomposition import Decomposition
@@ -15,7 +16,7 @@ from steadyfit.core.fit import from_slopes
 from steadyfit.core.parameters import converts_parameters
 from steadyfit.estimators.component_fit import ComponentFit
 from steadyfit.estimators.component_rules import Family, count_for
-from steadyfit.estimators.recursion import extract, first, unit_of
+from steadyfit.estimators.recursion import Components, extract, first, unit_of
 
 MOST_SEARCHED = 30
 _CHUNK_ELEMENTS = 1 << 17
@@ -47,21 +48,10 @@ def pls(
     folds, shuffle
         As for `cross_validate`. Giving them makes "cv" the default.
     """
-    dec = as_decomposition(X, y, options)
+    dec = as_decomposition(X, y, options, 2 * components if type(components) is int else None)
     wanted = count_for(dec, _FAMILY, components, variance, folds, shuffle)
     steps = steps_needed(dec, wanted, components if variance is None else wanted)
-    if dec.triangle is not None:
-        u, found = _solve(dec.factor.z, dec.triangle.R, wanted, steps, diagonal=False)
-        slopes = dec.triangle.lift(u)
-    else:
-        s, Vt, _, uty, _ = dec.spectrum
-        solve = functools.partial(_solve, steps=steps, diagonal=True)
-        if dec.path_axes or dec.is_single:  # a path shares one recursion
-            u, found = solve(uty, s, wanted)
-        else:
-            size = _CHUNK_ELEMENTS // dec.r
-            u, found = map_problems(solve, [dec.uty, dec.s, wanted], dec.shape, size=size)
-        slopes = matvec(Vt.mT, u)
+    slopes, found = _on_matrix(dec, wanted, steps) or _on_spectrum(dec, wanted, steps)
     fit = from_slopes(dec, slopes, "PLS", {"components": found}, ~dec.xp.isnan(wanted))
     return ComponentFit.of(fit)
 
@@ -78,15 +68,45 @@ def steps_needed(dec: Decomposition, wanted: Array, given: Any) -> int:
     return max(1, min(dec.r, int(np.nan_to_num(to_host(known), posinf=2**31).max())))
 
 
-@compiled("steps", "diagonal")
-def _solve(z: Array, F: Array, wanted: Array, steps: int, diagonal: bool) -> tuple[Array, Array]:
-    """The PLS coefficients of z on F, and their number of components."""
-    xp = namespace(z)
-    z_unit, F_unit = unit_of(z), unit_of(F) if diagonal else unit_of(F, 2)[0, 0]
-    found = extract(z / z_unit, F / F_unit, steps, diagonal)
-    loadings = found.loadings[..., 0] * first(wanted, steps)
-    count = xp.sum(xp.astype(loadings != 0, z.dtype), axis=-1)
-    return matvec(found.directions.mT, loadings) * (z_unit / F_unit), count
+def _on_matrix(dec: Decomposition, wanted: Array, steps: int) -> tuple[Array, Array] | None:
+    """The slopes and their number of components without an SVD, or None if that is no gain."""
+    direct = dec.direct
+    if direct is None:
+        return None
+    if dec.r < dec.p and steps * math.prod(direct.z.shape[:-1]) > dec.r:
+        return None
+    with quiet():
+        unit = unit_of(direct.z)
+        found = extract(direct.z / unit, direct.scale, steps, direct.F)
+        u, count = _combined(found, wanted)
+        gain = dec.xp.sum(dot(found.directions, found.directions), axis=-1)
+        return (u * unit, count) if direct.trusts(u, found.residual, gain) else None
+
+
+def _on_spectrum(dec: Decomposition, wanted: Array, steps: int) -> tuple[Array, Array]:
+    s, Vt, _, uty, _ = dec.spectrum
+    solve = functools.partial(_solve, steps=steps)
+    if dec.path_axes or dec.is_single:  # a path shares one recursion
+        u, count = solve(uty, s, wanted)
+    else:
+        size = _CHUNK_ELEMENTS // dec.r
+        u, count = map_problems(solve, [dec.uty, dec.s, wanted], dec.shape, size=size)
+    return vecmat(u, Vt), count
+
+
+@compiled("steps")
+def _solve(z: Array, s: Array, wanted: Array, steps: int) -> tuple[Array, Array]:
+    z_unit, s_unit = unit_of(z), unit_of(s)
+    u, count = _combined(extract(z / z_unit, s / s_unit, steps), wanted)
+    return u * (z_unit / s_unit), count
+
+
+def _combined(found: Components, wanted: Array) -> tuple[Array, Array]:
+    """The coefficients of the first `wanted` components, and how many of those exist."""
+    xp = namespace(wanted)
+    loadings = found.loadings[..., 0] * first(wanted, found.loadings.shape[-2])
+    count = xp.sum(xp.astype(loadings != 0, loadings.dtype), axis=-1)
+    return vecmat(loadings, found.directions), count
 
 
 def _sizes(dec: Decomposition, most: int) -> tuple[Array, Array]:
@@ -104,7 +124,7 @@ def _rss_and_df(z: Array, s: Array, outside: Array, steps: int) -> tuple[Array, 
     """
     xp, unit = namespace(z), unit_of(z)
     z, kept = z / unit, xp.astype(s > 0, z.dtype)
-    found = extract(z, s / unit_of(s), steps, True)
+    found = extract(z, s / unit_of(s), steps)
     T, inverse = found.scores, reciprocal(z, z != 0)[:, None, :]
     fitted = xp.cumulative_sum(found.loadings * T, axis=1, include_initial=True)
     leverage = xp.cumulative_sum(T * T, axis=1, include_initial=True)
@@ -117,7 +137,7 @@ def _rss_and_df(z: Array, s: Array, outside: Array, steps: int) -> tuple[Array, 
 
 def _left_of_X(dec: Decomposition) -> Array:
     xp, s = dec.xp, dec.s / unit_of(dec.s)
-    T = extract(dec.uty / unit_of(dec.uty), s, dec.r, True).scores
+    T = extract(dec.uty / unit_of(dec.uty), s, dec.r).scores
     explained = xp.cumulative_sum(matvec(T * T, s * s), axis=-1, include_initial=True)
     return dot(s, s)[..., None] - explained[..., :-1]
 

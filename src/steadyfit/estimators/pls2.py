@@ -230,7 +230,7 @@ def _solve(z: Array, s: Array, wanted: Array, steps: int, axis: int) -> tuple[Ar
     xp = namespace(z)
     z, s, used = (xp.moveaxis(a, axis, -2) for a in (z, s, first(wanted, steps)))
     z_unit, s_unit = unit_of(z, 2), unit_of(s)
-    found = extract(z / z_unit, (s / s_unit)[..., 0, :], steps, True, True)
+    found = extract(z / z_unit, (s / s_unit)[..., 0, :], steps, joint=True)
     u = (found.loadings.mT * used) @ found.directions * (z_unit / s_unit)
     live = xp.astype(xp.any(found.loadings != 0, axis=-1), z.dtype)[..., None, :]
     return xp.moveaxis(u, -2, axis), xp.moveaxis(xp.sum(used * live, axis=-1), -1, axis)

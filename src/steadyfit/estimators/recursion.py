@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 from steadyfit.backend.arrays import Array, device, namespace
 from steadyfit.backend.control import compiled, put_row, repeat, rows_before
 from steadyfit.backend.layout import zero_table
-from steadyfit.backend.linalg import dot, eps, matvec, norm, reciprocal
+from steadyfit.backend.linalg import dot, eps, matvec, norm, reciprocal, vecmat
 
 
 class Components(NamedTuple):
     """The state of the recursion. Tables hold a component in each row, and zeros after the last."""
 
     residual: Array  # (..., r), or (..., m, r) for joint responses
-    weights: Array  # (..., steps, r), orthonormal
+    weights: Array  # (..., steps, p), orthonormal; p = r where A is diagonal
     scores: Array  # (..., steps, r), orthonormal
-    directions: Array  # (..., steps, r); F maps each to its score
+    directions: Array  # (..., steps, p); A maps each to its score
     loadings: Array  # (..., steps, m), each response's coefficient on each score
     going: Array  # (...,)
 
@@ -33,11 +33,11 @@ def first(count: Array, steps: int) -> Array:
     return xp.astype(used, count.dtype)
 
 
-@compiled("steps", "diagonal", "joint")
-def extract(z: Array, F: Array, steps: int, diagonal: bool, joint: bool = False) -> Components:
-    """The PLS recursion on any F with F'F = X'X and F'z = X'y: a matrix, or just its diagonal.
+@compiled("steps", "joint")
+def extract(z: Array, s: Array, steps: int, F: Array = None, joint: bool = False) -> Components:
+    """The PLS recursion on A = diag(s), or on F diag(s). Any A with A'A = X'X and A'z = X'y serves.
 
-    With `joint`, z is (..., m, r), F is diagonal, and each weight is the leading singular vector of
+    With `joint`, z is (..., m, r), A is diagonal, and each weight is the leading singular vector of
     X' times the residuals. Weights and scores are orthogonalised against all earlier ones, as
     rounding would otherwise bring converged directions back.
     """
@@ -46,25 +46,21 @@ def extract(z: Array, F: Array, steps: int, diagonal: bool, joint: bool = False)
     def length(residual: Array) -> Array:
         return norm(norm(residual)) if joint else norm(residual)
 
-    def times(v: Array) -> Array:
-        return F * v if diagonal else matvec(F, v)
-
     def step(a: Any, old: Components) -> Components:
-        W, T, D = (rows_before(t, a) for t in (old.weights, old.scores, old.directions))
+        W, T, D = rows_before(a, old.weights, old.scores, old.directions)
         if joint:
-            gradient = _leading(F[..., None, :] * old.residual)
+            gradient = _leading(s[..., None, :] * old.residual)
         else:
-            gradient = F * old.residual if diagonal else matvec(F.mT, old.residual)
-        w = gradient - matvec(W.mT, matvec(W, gradient))
+            gradient = s * (old.residual if F is None else vecmat(old.residual, F))
+        w = gradient - vecmat(matvec(W, gradient), W)
         size = norm(w)
         going = old.going & (size > rounding * norm(gradient))
-        d = w = w * reciprocal(size, going)[..., None]
+        w = w * reciprocal(size, going)[..., None]
 
-        t = times(d)
-        before = norm(t)
-        for _ in range(2):
-            d = d - matvec(D.mT, matvec(T, t))
-            t = times(d)
+        t = s * w if F is None else matvec(F, s * w)
+        before, overlap = norm(t), matvec(T, t)
+        d = w - vecmat(overlap, D)
+        t = s * d if F is None else t - vecmat(overlap, T)
         size = norm(t)
         going = going & (size > rounding * before)
         to_unit = reciprocal(size, going)[..., None]
@@ -83,7 +79,8 @@ def extract(z: Array, F: Array, steps: int, diagonal: bool, joint: bool = False)
 
     floor = rounding * length(z)
     row, responses = (z[..., 0, :], z[..., 0]) if joint else (z, z[..., :1])
-    W, T, D = (zero_table(row, steps) for _ in range(3))
+    column = row if F is None else s * row[..., :1]
+    W, T, D = (zero_table(a, steps) for a in (column, row, column))
     start = Components(z, W, T, D, zero_table(responses, steps), floor > 0)
     return repeat(step, start, steps, done=lambda state: ~state.going)
 

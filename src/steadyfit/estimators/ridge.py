@@ -6,13 +6,23 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from steadyfit.backend.arrays import Array, is_traced, like, surely, to_host, tracks_gradient
-from steadyfit.backend.control import quiet
+from steadyfit.backend.arrays import (
+    Array,
+    is_jax,
+    is_traced,
+    like,
+    on_host,
+    surely,
+    to_host,
+    tracks_gradient,
+)
+from steadyfit.backend.control import quiet, record
 from steadyfit.backend.linalg import dot, eps, matvec
 from steadyfit.core.decompose import Options, as_decomposition
 from steadyfit.core.decomposition import Decomposition
 from steadyfit.core.fit import Fit, from_slopes, shrunk
 from steadyfit.core.parameters import converts_parameters
+from steadyfit.core.postponed import ONE_GRAM
 from steadyfit.estimators.criteria import k_range
 from steadyfit.estimators.k_rules import DEFAULT_K, K_RULES, k_per_problem
 from steadyfit.estimators.normal_equations import differentiable, ridge_inverse
@@ -29,8 +39,8 @@ def ols(X: Any, y: Any = None, **options: Unpack[Options]) -> Fit:
     Takes X and y with the options of `decompose`, or a decomposition.
     """
     dec = as_decomposition(X, y, options)
-    if dec.triangle is not None:
-        return from_slopes(dec, dec.triangle.ridge(dec.factor.z, 0.0), "OLS", {})
+    if (slopes := dec.solved(0.0)) is not None:
+        return from_slopes(dec, slopes, "OLS", {})
     one, zero = (like(value, dec.factor.F) for value in (1.0, 0.0))
     return _from_spectrum(dec, one, zero, "OLS", {})
 
@@ -69,18 +79,39 @@ def ridge(
         if penalty is not None or not (k is None or (isinstance(k, str) and k.lower() == "cv")):
             raise TypeError("folds and shuffle apply only to k='cv'. Leave them out, or use that.")
         k = functools.partial(cv, folds=folds, shuffle=shuffle)
-    dec = as_decomposition(X, y, options)
+    dec = as_decomposition(X, y, options, ONE_GRAM if isinstance(k, int | float) and k else None)
     if penalty is not None:
         return _penalised(dec, penalty)
     k = DEFAULT_K if k is None else k
     by_rule = callable(k) or isinstance(k, str)
     k = k_per_problem(dec, k)
 
-    if dec.triangle is not None and not by_rule and not tracks_gradient(k):
-        common = float(to_host(k).flat[0])
-        if common < 1e18 and surely(k == common):
-            return from_slopes(dec, dec.triangle.ridge(dec.factor.z, common), "ridge", {"k": k})
+    if not by_rule and (slopes := _solved(dec, k)) is not None:
+        return SolvedRidge.of(from_slopes(dec, slopes, "ridge", {"k": k}))
     return _from_spectrum(dec, ridge_factors(dec, k), k, "ridge", {"k": k})
+
+
+def _solved(dec: Decomposition, k: Array) -> Array | None:
+    """The slopes without an SVD, where one X has one k."""
+    if not on_host(k) or tracks_gradient(k) or is_jax(k):
+        return None
+    common = float(to_host(k).flat[0])
+    return dec.solved(common) if common < 1e18 and surely(k == common) else None
+
+
+@record
+class SolvedRidge(Fit):
+    """A ridge fit whose factors wait, with the SVD, until they are asked for."""
+
+    @classmethod
+    def of(cls, fit: Fit) -> Fit:
+        solved = cls(**vars(fit))
+        del vars(solved)["details"]
+        return solved
+
+    @functools.cached_property  # type: ignore[misc]
+    def details(self) -> dict[str, Array]:
+        return {"factors": ridge_factors(self.decomposition, self.k)}
 
 
 @K_RULES.add("cv", "the least cross-validated error, on a grid", "Stone (1974)", ROWS)
