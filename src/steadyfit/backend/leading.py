@@ -6,7 +6,7 @@ from steadyfit.backend.linalg import eps
 from steadyfit.backend.random import host_stream
 from steadyfit.backend.triangular import cholesky
 
-_SPARE, _ITERATIONS = 10, 6
+_SPARE, _ITERATIONS = 10, 8
 _LANCZOS_SIZE = 512  # below this, LAPACK finds all eigenvectors as quickly
 
 
@@ -16,19 +16,21 @@ def leading_svd(
     """The first `count` rows of U', s and Vt for A = F diag(scale), given its smaller Gram matrix.
 
     Eigenvectors of G hold too few digits, and only start a subspace iteration on A. That ends once
-    the result is exact for a matrix within 8 eps of A, or else gives None.
+    the result is as accurate as a whole SVD would be, or else gives None.
     """
     rows = _by_lanczos(G, count) if len(G) >= _LANCZOS_SIZE else None
     if rows is None:
         rows = np.linalg.eigh(G).eigenvectors[:, -count - _SPARE :].T
     if len(G) < len(scale):
         rows = np.linalg.qr((rows @ F * scale).T).Q.T
-    for i in range(_ITERATIONS):
+    for _ in range(_ITERATIONS):
         U, s, turn = np.linalg.svd(((rows * scale) @ F.T).T, full_matrices=False)
         back = U.T @ F * scale
-        outside = np.linalg.norm(back[:count] - (back[:count] @ rows.T) @ rows, axis=1).max()
-        would_gain = i == 0 and 2 * s[-1] < s[count - 1]
-        if outside <= 8 * eps(F) * s[0] and not would_gain:
+        outside = np.linalg.norm(back[:count] - (back[:count] @ rows.T) @ rows, axis=1)
+        # An SVD's error is eps s₁ over the gap to the next value. What is outside lies further off.
+        gap, distance = s[count - 1] - s[count], s[count - 1] - s[-1]
+        slack = 8 if distance >= 8 * gap else distance / gap
+        if (outside <= eps(F) * (slack * s[0] + 4 * s[:count])).all():
             return U.T[:count], s[:count], turn[:count] @ rows
         rows = np.linalg.qr(back.T).Q.T
     return None
