@@ -21,7 +21,7 @@ PAIRS = [
 def rows(backend, quick):
     for n, p in [(300, 12), (3000 if quick else 60_000, 40)]:
         X, y = (a[0] for a in batches.draw(np, np.random.default_rng(0), 1, n, p))
-        data, calls = [backend.xp.asarray(a) for a in (X, y)], max(3, 100_000 // (n * p))
+        data, calls = [backend.xp.asarray(a) for a in (X, y)], max(10, 100_000 // (n * p))
         for model, peer in PAIRS:
             ours = measure(partial(coef, backend.wait, model, *data), warm_calls=calls)
             baseline, blas = at_fastest_blas(partial(coef, np.ravel, peer, X, y), warm_calls=calls)

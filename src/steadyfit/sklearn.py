@@ -110,6 +110,9 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
         return float(r2_score(to_host(y), to_host(self.predict(X)), sample_weight=weights))
 
     def _training_data(self, X: Any, y: Any) -> tuple[Array, Array]:
+        if _is_plain(X, y):  # scikit-learn's conversions would take longer than a small fit
+            validate_data(self, X, y, skip_check_array=True)
+            return X, y
         if not _is_elsewhere(X):
             # The reduction finds NaN in X without a pass of its own.
             checks = {"dtype": _FLOATS, "ensure_all_finite": False, "ensure_min_samples": 2}
@@ -127,6 +130,12 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[
     def _new_rows(self, X: Any) -> Array:
         X = validate_data(self, X, reset=False, dtype=_FLOATS, skip_check_array=_is_elsewhere(X))
         return X if is_numpy(X) and is_numpy(self.coef_) else like(X, self.coef_)
+
+
+def _is_plain(X: Any, y: Any) -> bool:
+    if not (type(X) is type(y) is np.ndarray and X.dtype == y.dtype == np.float64 and X.ndim == 2):
+        return False
+    return X.size > 0 and len(X) > 1 and y.shape == (len(X),) and bool(np.isfinite(y).all())
 
 
 def _is_elsewhere(a: Any) -> bool:

@@ -8,7 +8,7 @@ from support import assert_close, exact_fits, regression, terms
 
 import steadyfit as sf
 from steadyfit.backend import leading
-from steadyfit.core import lone
+from steadyfit.core import blockwise, lone
 from steadyfit.core.inputs import checked_rows
 
 EPS = np.finfo(float).eps
@@ -127,8 +127,8 @@ def test_lanczos_gives_up_rather_than_miss_a_repeated_eigenvalue():
 @pytest.mark.parametrize("sample", ["typical", "misleading"])
 @pytest.mark.parametrize("noise", [1e-1, 1e-7])
 def test_a_pilot_fit_costs_no_digits(noise, sample, monkeypatch):
-    monkeypatch.setattr(lone, "_BLOCK_ELEMENTS", 1)
-    monkeypatch.setattr(lone, "_PILOT_ROWS", 1)
+    monkeypatch.setattr(blockwise, "_BLOCK_ELEMENTS", 1)
+    monkeypatch.setattr(blockwise, "_PILOT_ROWS", 1)
     rng = np.random.default_rng(2)
     X = rng.normal(size=(600, 3)) + 5
     y = X @ [1, 2, 3] + noise * rng.normal(size=600)

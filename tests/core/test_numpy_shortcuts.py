@@ -6,7 +6,7 @@ from support import assert_close, exact_fits, fit_all, regression, terms
 
 import steadyfit as sf
 from steadyfit.backend.svd import svd
-from steadyfit.core import lone
+from steadyfit.core import blockwise, lone
 from steadyfit.core.inputs import checked_rows
 
 EPS = np.finfo(float).eps
@@ -44,8 +44,8 @@ def test_the_svd_by_eigenvectors_is_backward_stable(values):
 def test_one_problem_in_blocks_on_threads_loses_no_more_than_a_qr(
     condition, noise, intercept, monkeypatch
 ):
-    monkeypatch.setattr(lone, "_BLOCK_ELEMENTS", 1)
-    monkeypatch.setattr(lone, "_THREADED_ELEMENTS", 1)
+    monkeypatch.setattr(blockwise, "_BLOCK_ELEMENTS", 1)
+    monkeypatch.setattr(blockwise, "_THREADED_ELEMENTS", 1)
     X = with_singular_values(np.geomspace(1, 1 / condition, 3), 300, 1)[0] * [1, 1e6, 1e-6]
     X += intercept * 50 * X.std(axis=0)
     y = X @ [1, 1e-6, 1e6] + noise * np.random.default_rng(1).normal(size=300) / 20
@@ -56,6 +56,23 @@ def test_one_problem_in_blocks_on_threads_loses_no_more_than_a_qr(
     for name, fit in fits.items():
         assert_close(terms(fit)[1:], expected[name][1:], 200 * EPS * condition, label=name)
     assert dec.factor.least <= dec.s[-1]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("condition", [2, 1e4])
+@pytest.mark.parametrize("block", [1, 10**6])
+def test_a_few_responses_share_the_blocks(block, condition, intercept, monkeypatch):
+    monkeypatch.setattr(blockwise, "_BLOCK_ELEMENTS", block)
+    monkeypatch.setattr(blockwise, "_PILOT_ROWS", 1)
+    X = with_singular_values(np.geomspace(1, 1 / condition, 3), 100, 1)[0] + intercept
+    noise = np.random.default_rng(1).normal(size=(3, 100)) * [[1], [1e-3], [1e-8]]
+    ys = X @ [1, 2, 3] + noise
+    assert lone.lone_factor(checked_rows(X, ys, None), intercept) is not None
+    dec = sf.decompose(X, ys, intercept=intercept)
+    for i, y in enumerate(ys):
+        expected = exact_fits(X, y, intercept=intercept)["ols"]
+        assert_close(sf.ols(dec).coef[i], expected[1:], 500 * EPS * condition)
+        assert_close(dec.rss[i], np.sum((y - expected[0] - X @ expected[1:]) ** 2), 1e-6)
 
 
 def test_a_second_pass_for_some_of_a_batch_leaves_the_others_alone():

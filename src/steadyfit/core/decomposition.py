@@ -159,7 +159,7 @@ class Decomposition:
     @property
     def rank(self) -> Array:
         """(...,) The number of kept directions."""
-        if self.triangle is not None:
+        if self.triangle is not None or self._is_small_and_full():
             return self.xp.full_like(self.n, self.r)
         kept = self.xp.astype(self.spectrum.kept, self.factor.n.dtype)
         return self._for_each(self.xp.sum(kept, axis=-1))
@@ -277,6 +277,13 @@ class Decomposition:
             own_base=self.own_base and widen(self.own_base),
             path_axes=self.path_axes + 1,
         )
+
+    def _is_small_and_full(self) -> bool:
+        """Whether full rank is proved, for a problem whose SVD has not been needed yet."""
+        if self.known is not None or "spectrum" in vars(self) or self.r < self.p:
+            return False
+        direct = self.direct if self.factor.F.ndim == 2 else None
+        return direct is not None and direct.least > 0
 
     def _for_each(self, a: Array, *core: int) -> Array:
         shape = (*self.shape, *core)
