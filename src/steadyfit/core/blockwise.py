@@ -9,12 +9,12 @@ import numpy as np
 from steadyfit.backend.arrays import Array, surely
 from steadyfit.backend.linalg import gram
 from steadyfit.backend.qr import ONE_PASS
-from steadyfit.backend.threads import cores, map_threads
+from steadyfit.backend.threads import blas, cores, map_threads
 from steadyfit.backend.triangular import cholesky_and_inverse, solve_lower
 
 _TWO_PASSES = 1e10
 _PILOT_ROWS = 256  # for each column; with fewer, a second pass costs no more than a pilot fit
-_BLOCK_ELEMENTS = 1 << 16
+_BLOCK_ELEMENTS = 1 << 17
 _THREADED_ELEMENTS = 1 << 21
 
 
@@ -37,7 +37,14 @@ def column_squares(F: np.ndarray) -> np.ndarray:
 def tall_factor(X: np.ndarray, y: np.ndarray, m: int) -> Unscaled | None:
     """For y (n,) or (responses, n), with m = 1 for an intercept and 0 for none."""
     blocks = _Blocks(X, y, m)
-    xs, ys = blocks.xs, blocks.ys
+    if blocks.workers == 1:
+        return _factor(blocks)
+    with blas.single_threaded():  # once woken, its threads would keep the workers' cores busy
+        return _factor(blocks)
+
+
+def _factor(blocks: "_Blocks") -> Unscaled | None:
+    xs, ys, m = blocks.xs, blocks.ys, blocks.m
     # What a pilot fit leaves of y loses no digits to cancellation, which saves a second pass.
     pilot = blocks.pilot_slopes()
     G = blocks.total(lambda A: gram(A[None])[0], pilot)
@@ -67,7 +74,7 @@ def tall_factor(X: np.ndarray, y: np.ndarray, m: int) -> Unscaled | None:
             (refined,), (inverse,) = cholesky_and_inverse(G[None, xs, xs])
             L, products = T @ refined, G[ys]
         correction = products[..., xs] @ inverse.T
-        left = products[ys] if y.ndim == 1 else products[:, ys].diagonal()
+        left = products[ys] if z.ndim == 1 else products[:, ys].diagonal()
         z, outside = (
             slopes @ L + correction,
             np.maximum(left - np.vecdot(correction, correction), 0),
@@ -88,6 +95,9 @@ class _Blocks:
         self.k = m + p + y.size // n
         self.xs, self.ys = slice(m + p), m + p if y.ndim == 1 else slice(m + p, None)
         self.length = max(_BLOCK_ELEMENTS // self.k, 4 * self.k)
+        most = n // (2 * self.length) if X.size >= _THREADED_ELEMENTS else 1
+        # BLAS spreads a few large blocks itself.
+        self.workers = 1 if most < 2 or (p > 200 and most < 2 * cores()) else min(most, cores())
         # Shifts near the means are enough: the constant is factorised too, and takes up the rest.
         self.sample = slice(None, None, 1 + n // 256)
         some = X[self.sample]
@@ -124,11 +134,10 @@ class _Blocks:
         def over(some: range) -> np.ndarray:
             return np.asarray(sum(of(self._block(slice(i, i + self.length))) for i in some))
 
-        workers = cores() if self.X.size >= _THREADED_ELEMENTS else 1
-        if workers == 1 or len(starts) < 4 * workers:  # BLAS spreads a few large blocks itself
+        if self.workers == 1:
             return over(starts)
-        shares = [starts[i::workers] for i in range(workers)]
-        return np.asarray(sum(map_threads(over, shares, workers)))
+        shares = [starts[i :: self.workers] for i in range(self.workers)]
+        return np.asarray(sum(map_threads(over, shares, self.workers)))
 
     @cached_property
     def _whole(self) -> np.ndarray:
