@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.linalg import hadamard
 from support import assert_close, exact_fits, regression, terms
 
 import steadyfit as sf
@@ -95,6 +96,29 @@ def test_directions_that_are_only_rounding_stay_out(shape):
     for fit in fits:
         assert_close(fit.coef, expected, 0, 1e-9)
         assert fit.components in (3, None)
+
+
+@pytest.mark.parametrize("p", [4, 30])
+@pytest.mark.parametrize("seed", range(8))
+def test_an_orthogonal_design_has_one_pls_component(p, seed):
+    X = hadamard(64)[:, 1 : p + 1] * 0.3
+    y = np.random.default_rng(seed).normal(size=64)
+    for fit in sf.pls(X, y, components=4), sf.pls(sf.decompose(X, y), components=4):
+        assert fit.components == 1
+        assert fit.distances(X).outside.mean() < 0.25
+
+
+@pytest.mark.parametrize("batch", [(), (2,)], ids=str)
+@pytest.mark.parametrize("p", [20, 25])
+def test_pls_keeps_its_digits_beside_a_dominant_column(p, batch):
+    rng = np.random.default_rng(60)
+    X = rng.normal(size=(60, p))
+    X[:, 3] *= 1e7
+    y = X @ (rng.normal(size=p) / X.std(axis=0))
+    y += rng.normal(size=60) * y.std()
+    expected = exact_fits(X, y, scale=False)["pls"][1:] * X.std(axis=0)
+    found = sf.pls(np.broadcast_to(X, (*batch, 60, p)), y, components=2, scale=False).coef
+    assert np.abs(found * X.std(axis=0) - expected).max() < 1e-13 * np.abs(expected).max()
 
 
 @pytest.mark.parametrize(

@@ -167,11 +167,11 @@ def test_fits_without_an_svd_equal_those_with_one(eager, n, p, scale):
         "ols": sf.ols(dec),
         "ridge": sf.ridge(dec, k=0.25),
         "pls": sf.pls(dec, components=2),
+        "pls_all": sf.pls(dec, components=p + 1),
     }
+    on_a_path = sf.path(sf.pls, dec, components=[2, p + 1])
     rank, rss = dec.rank, dec.rss
     assert "spectrum" not in vars(dec)
-    fits["pls_all"] = sf.pls(dec, components=p + 1)
-    on_a_path = sf.path(sf.pls, dec, components=[2, p + 1])
 
     by_svd = fit_all(np.stack([X, X]), ys, rules=False, scale=scale)
     expected = {name: terms(fit) for name, fit in by_svd.items()}

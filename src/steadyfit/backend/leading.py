@@ -23,15 +23,18 @@ def leading_svd(
         rows = np.linalg.eigh(G).eigenvectors[:, -count - _SPARE :].T
     if len(G) < len(scale):
         rows = np.linalg.qr((rows @ F * scale).T).Q.T
-    for _ in range(_ITERATIONS):
+    for left in reversed(range(_ITERATIONS)):
         U, s, turn = np.linalg.svd(((rows * scale) @ F.T).T, full_matrices=False)
         back = U.T @ F * scale
         outside = np.linalg.norm(back[:count] - (back[:count] @ rows.T) @ rows, axis=1)
         # An SVD's error is eps s₁ over the gap to the next value. What is outside lies further off.
         gap, distance = s[count - 1] - s[count], s[count - 1] - s[-1]
         slack = 8 if distance >= 8 * gap else distance / gap
-        if (outside <= eps(F) * (slack * s[0] + 4 * s[:count])).all():
+        allowed = eps(F) * (slack * s[0] + 4 * s[:count])
+        if (outside <= allowed).all():
             return U.T[:count], s[:count], turn[:count] @ rows
+        if (outside * (s[-1] / s[:count]) ** (2 * left) > 4 * allowed).any():  # too slow
+            break
         rows = np.linalg.qr(back.T).Q.T
     return None
 

@@ -105,7 +105,7 @@ class _Blocks:
         self.x_shift, self.y_shift = shares @ some, y[..., self.sample] @ shares
 
     def pilot_slopes(self) -> np.ndarray | None:
-        """From the sample. None unless they explain so much of y that it matters."""
+        """From the sample. None for a lone block, or if they explain too little of y to matter."""
         if len(self.X) <= max(_PILOT_ROWS * self.k, self.length) or self.k > 100:
             return None
         G = gram(self._block(self.sample)[None])[0]
@@ -118,7 +118,7 @@ class _Blocks:
     ) -> np.ndarray:
         """The sum of a function over the blocks, in which y is less its fit with these slopes.
 
-        A lone block is made once. So only the last call may give slopes, or overwrite it.
+        A lone block is made once. Slopes, or a function that overwrites it, spoil it for reuse.
         """
 
         def of(A: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The canonical form that every estimator and rule is a function of."""
 
 import dataclasses
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ from steadyfit.backend.arrays import (
 from steadyfit.backend.control import quiet, record, static
 from steadyfit.backend.linalg import reciprocal
 from steadyfit.core.base import Base, reduce_on_base
-from steadyfit.core.direct import Direct, direct_form
+from steadyfit.core.direct import Direct
 from steadyfit.core.inputs import Names, Rows
 from steadyfit.core.lone import lone_factor
 from steadyfit.core.pooling import watched
@@ -159,7 +160,7 @@ class Decomposition:
     @property
     def rank(self) -> Array:
         """(...,) The number of kept directions."""
-        if self.triangle is not None or self._is_small_and_full():
+        if self.triangle is not None:
             return self.xp.full_like(self.n, self.r)
         kept = self.xp.astype(self.spectrum.kept, self.factor.n.dtype)
         return self._for_each(self.xp.sum(kept, axis=-1))
@@ -217,23 +218,15 @@ class Decomposition:
             return self.triangle.spectrum(self.factor)
         return spectrum_of(self.factor, self.fitted_lengths)
 
-    @property
-    def direct(self) -> Direct | None:
-        return None if is_jax(self.factor.F) else direct_form(self.factor, self.fitted_lengths)
-
     @cached_property
     def triangle(self) -> Triangle | None:
         with quiet():
             return None if is_jax(self.factor.F) else triangle_of(self.factor, self.fitted_lengths)
 
-    def solved(self, k: float) -> Array | None:
-        """(..., p) Ridge's slopes on the scaled columns, or None if they need the SVD."""
-        direct = self.direct
-        with quiet():
-            slopes = direct and direct.ridge(k)
-            if slopes is None and self.triangle is not None:
-                return self.triangle.ridge(self.factor.z, k)
-        return slopes
+    def direct_forms(self) -> Iterator[Direct]:
+        """The forms on which an estimator may try to do without the SVD, the cheapest first."""
+        if self.triangle is not None:
+            yield self.triangle.direct(self.factor.z)
 
     @property
     def inverse_scale(self) -> Array:
@@ -267,8 +260,8 @@ class Decomposition:
 
         factor = widen(self.factor)
         factor = factor._replace(ok=self.xp.broadcast_to(factor.ok, (*self.shape, times)))
-        postponed = self.triangle is not None and "spectrum" not in vars(self)
-        known = None if postponed else widen(self.spectrum)
+        waits = self.triangle is not None and "spectrum" not in vars(self)
+        known = None if waits else widen(self.spectrum)
         return dataclasses.replace(
             self,
             factor=factor,
@@ -277,13 +270,6 @@ class Decomposition:
             own_base=self.own_base and widen(self.own_base),
             path_axes=self.path_axes + 1,
         )
-
-    def _is_small_and_full(self) -> bool:
-        """Whether full rank is proved, for a problem whose SVD has not been needed yet."""
-        if self.known is not None or "spectrum" in vars(self) or self.r < self.p:
-            return False
-        direct = self.direct if self.factor.F.ndim == 2 else None
-        return direct is not None and direct.least > 0
 
     def _for_each(self, a: Array, *core: int) -> Array:
         shape = (*self.shape, *core)

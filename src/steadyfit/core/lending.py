@@ -14,7 +14,7 @@ from steadyfit.core.decomposition import Decomposition
 from steadyfit.core.inputs import AXES_A_PROBLEM, Rows
 
 _MOST_COPIED = 1 << 17
-_SAMPLED_ROWS, _SAMPLED_VALUES = 64, 1 << 14
+_SAMPLED_ROWS = 64
 
 
 @record
@@ -49,6 +49,5 @@ def secured(rows: Rows) -> tuple[type[Decomposition], Rows]:
 
 def _sample(values: np.ndarray, axes: int) -> Array:
     """A view of rows that are spread over the first `axes`, with all their columns."""
-    width = math.prod(values.shape[axes:])
-    each = math.ceil(min(_SAMPLED_ROWS, 4 + _SAMPLED_VALUES // width) ** (1 / axes))
+    each = math.ceil(_SAMPLED_ROWS ** (1 / axes))
     return values[tuple(slice(None, None, max(1, n // each)) for n in values.shape[:axes])]

@@ -22,7 +22,7 @@ def lone_factor(rows: Rows, intercept: bool) -> Factor | None:
     if not _is_ordinary(rows) or y.ndim > 2 or y.size > _MOST_RESPONSES * len(X):
         return None
     spare = len(X) - intercept - X.shape[1]
-    if spare == 0 or (spare < 0 and y.ndim == 2):
+    if spare == 0 or (y.ndim == 2 and (spare < 0 or (y == y[:, :1]).all(axis=1).any())):
         return None
     factor = _checked((tall_factor if spare > 0 else _wide)(X, y, int(intercept)), rows)
     if factor is None:
@@ -64,7 +64,7 @@ def _checked(found: Unscaled | None, rows: Rows) -> Factor | None:
 
 
 def _centred(X: np.ndarray, y: np.ndarray, m: int) -> Unscaled:
-    """What is left of a mean changes the products only by its square."""
+    """The centred data. A second mean is only taken out of X where the first was large."""
     shares = np.full(len(y), m / len(y))
     x_mean, y_mean = shares.dot(X), shares.dot(y)
     F, z = X - x_mean, y - y_mean

@@ -1,18 +1,20 @@
 """A decomposition of one problem that keeps its centred rows, and factorises them on demand."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from steadyfit.backend.control import record
-from steadyfit.core.direct import MANY_DIRECTIONS, Direct, direct_form
+from steadyfit.backend.svd import ALIKE, ALIKE_WIDE
+from steadyfit.core.direct import MANY_DIRECTIONS, Direct, sizes_of
 from steadyfit.core.inputs import Rows
 from steadyfit.core.lending import Lent
 from steadyfit.core.lone import centred_rows, lone_factor
 from steadyfit.core.reduction import ROUNDING, Factor, reduce_rows
 
 ONE_GRAM = math.inf  # in place of a number of passes: the estimator forms X'X or XX' itself
-_CACHED_ELEMENTS = 1 << 17
+_CACHED_ELEMENTS, _FEW_PASSES = 1 << 17, 20
 _COLUMNS_A_PASS = 12  # factorising takes as long as one pass over X for about this many columns
 
 
@@ -22,24 +24,31 @@ class Postponed(Lent):
 
     @cached_property  # type: ignore[misc]
     def factor(self) -> Factor:
-        draft = self.draft
-        rows = Rows(draft.F, draft.z, None, draft.noise / ROUNDING)
+        if (draft := self._unreduced()) is None:  # another thread came first
+            return self.factor
+        precision = draft.noise / ROUNDING  # of the centred values, with their means' rounding
+        rows = Rows(draft.F, draft.z, None, precision)
         found = lone_factor(rows, self.intercept) or reduce_rows(rows, self.intercept)
         found = found._replace(x_mean=draft.x_mean, y_mean=draft.y_mean)
-        vars(self)["draft"] = found  # which frees the copy
+        vars(self).update(factor=found, draft=found)  # which frees the copy
         return found
 
     @property
     def r(self) -> int:
-        return (
-            super().r if "factor" in vars(self) else min(len(self.draft.F) - self.intercept, self.p)
-        )
+        draft = self._unreduced()
+        return super().r if draft is None else min(len(draft.F) - self.intercept, self.p)
 
-    @property
-    def direct(self) -> Direct | None:
-        if "factor" in vars(self):
-            return super().direct
-        return direct_form(self.draft, self.fitted_lengths, self.inverse_scale)
+    def direct_forms(self) -> Iterator[Direct]:
+        draft = self._unreduced()
+        if draft is not None and (sizes := sizes_of(draft, self.fitted_lengths)):
+            n, p = draft.F.shape
+            if sizes.longest <= sizes.shortest * (ALIKE if n > p else ALIKE_WIDE):
+                yield Direct(draft.F, self.inverse_scale, draft.z, sizes.total, sizes.noise)
+        yield from super().direct_forms()
+
+    def _unreduced(self) -> Factor | None:
+        draft = self.draft
+        return None if "factor" in vars(self) else draft
 
 
 def postponed(rows: Rows, passes: float, *, intercept: bool, **settings: Any) -> Postponed | None:
@@ -48,9 +57,8 @@ def postponed(rows: Rows, passes: float, *, intercept: bool, **settings: Any) ->
     if passes == ONE_GRAM:  # the copy must cost little beside the steps that it saves
         gains = min(n, p) >= MANY_DIRECTIONS and n <= 8 * p
     else:
-        gains = passes * _COLUMNS_A_PASS <= min(n, p) or (
-            n * p <= _CACHED_ELEMENTS and passes <= 20
-        )
+        is_small = n * p <= _CACHED_ELEMENTS and passes <= _FEW_PASSES
+        gains = is_small or passes * _COLUMNS_A_PASS <= min(n, p)
     draft = centred_rows(rows, intercept) if gains else None
     if draft is None:
         return None

@@ -1,17 +1,19 @@
-"""Fits of one large problem that need no SVD, because its full rank is already proved."""
+"""Fits of one problem that need no SVD, because its full rank is already proved."""
 
 import math
 from typing import NamedTuple
 
-from steadyfit.backend.arrays import Array, namespace, on_host, surely, to_host
+from steadyfit.backend.arrays import Array, is_numpy, namespace, on_host, surely, to_host
 from steadyfit.backend.control import quiet
 from steadyfit.backend.linalg import eye, norm, reciprocal
 from steadyfit.backend.qr import Basis, orthogonalise, project
-from steadyfit.backend.svd import ALIKE_WIDE, svd
+from steadyfit.backend.svd import ALIKE, ALIKE_WIDE, svd
 from steadyfit.backend.triangular import solve_lower, solve_upper
-from steadyfit.core.direct import FEW_DIRECTIONS
+from steadyfit.core.direct import Direct, sizes_of
 from steadyfit.core.reduction import Factor
 from steadyfit.core.spectrum import Spectrum, has_full_rank
+
+_FEW_DIRECTIONS = 24  # below this, only one tall NumPy problem gains by doing without the SVD
 
 
 class Triangle(NamedTuple):
@@ -22,6 +24,14 @@ class Triangle(NamedTuple):
 
     R: Array  # (r, r)
     basis: Basis | None
+    size: float  # this and the rest are as in `Direct`
+    noise: float
+    least: float
+    alike: bool
+
+    def direct(self, z: Array) -> Direct:
+        ones = 0 * self.R[0, :] + 1
+        return Direct(self.R, ones, z, self.size, self.noise, self.least, self.alike, self.lift)
 
     def lift(self, u: Array) -> Array:
         """From u (..., r) to coefficients (..., p) of the same length."""
@@ -55,27 +65,31 @@ class Triangle(NamedTuple):
 
 
 def triangle_of(factor: Factor, fitted_lengths: Array | None) -> Triangle | None:
-    """The triangular form of a lone X, or None if it is small or its rank is in any doubt."""
+    """The triangular form of a lone X. None if the SVD is as quick, or the rank is in any doubt."""
     *batch, r, p = factor.F.shape
-    if math.prod(batch) > 1 or r < FEW_DIRECTIONS or not on_host(factor.F):
+    is_small = r < _FEW_DIRECTIONS
+    if math.prod(batch) > 1 or not on_host(factor.F):
+        return None
+    if is_small and not (is_numpy(factor.F) and factor.z.ndim == 1 and r == p):
         return None
     xp = namespace(factor.F)
-    F, shortest, longest = xp.reshape(factor.F, (r, p)), 1.0, 1.0
+    F = xp.reshape(factor.F, (r, p)) if batch else factor.F
+    if (sizes := sizes_of(factor, fitted_lengths)) is None:
+        return None
+    alike = sizes.longest <= sizes.shortest * (ALIKE if r == p else ALIKE_WIDE)
+    if not alike and (is_small or r < p):  # those need the SVD's rotations
+        return None
     if fitted_lengths is not None:
-        lengths = xp.reshape(fitted_lengths, (p,))
-        shortest, longest = float(to_host(lengths).min()), float(to_host(lengths).max())
-        if r < p and longest > ALIKE_WIDE * shortest:
-            return None
-        if not 1e-9 < shortest <= longest < 1e9:  # no square may leave float32's range
-            return None
-        F = F * lengths
+        F = F * xp.reshape(fitted_lengths, (p,))
     if r == p:
-        least = factor.least
-        found = Triangle(F, None)
+        R, basis, least, unit = F, None, factor.least, sizes.shortest
     else:
         row_lengths = norm(F)[None, ...]
         basis = orthogonalise(F[None, ...], reciprocal(row_lengths, row_lengths > 0))
-        least = basis.least * xp.min(row_lengths) / longest
-        R = row_lengths.mT * basis.L[0, ...]
-        found = Triangle(R, basis)
-    return found if surely(has_full_rank(least, factor.noise)) else None
+        R, unit = row_lengths.mT * basis.L[0, ...], sizes.longest
+        least = basis.least * xp.min(row_lengths) / unit
+    if not surely(has_full_rank(least, factor.noise)):
+        return None
+    # A small problem has its SVD nearly for free, and so takes it at the slightest doubt.
+    noise = sizes.noise * is_small
+    return Triangle(R, basis, sizes.total, noise, float(to_host(least).flat[0]) * unit, alike)

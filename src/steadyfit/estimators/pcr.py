@@ -5,6 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from steadyfit.backend.arrays import Array
+from steadyfit.backend.control import quiet
 from steadyfit.core.decompose import Options, as_decomposition
 from steadyfit.core.decomposition import Decomposition
 from steadyfit.core.direct import MANY_DIRECTIONS
@@ -40,10 +41,10 @@ def pcr(
     folds, shuffle
         As for `cross_validate`. Giving them makes "cv" the default.
     """
-    count = components if type(components) is int else None
-    dec = as_decomposition(X, y, options, ONE_GRAM if count else None)
+    given = components if type(components) is int else None
+    dec = as_decomposition(X, y, options, ONE_GRAM if given else None)
     wanted = count_for(dec, _FAMILY, components, variance, folds, shuffle)[..., None]
-    if count and X is not dec and (fit := _from_leading(dec, count)):
+    if given and X is not dec and (fit := _from_leading(dec, given)):
         return ComponentFit.of(fit)
     xp, kept = dec.xp, dec.spectrum.kept
     keep = dec.real(kept & (xp.cumulative_sum(dec.real(kept), axis=-1) <= wanted))
@@ -53,8 +54,10 @@ def pcr(
 
 def _from_leading(dec: Decomposition, count: int) -> Fit | None:
     """Without the other singular vectors, which only a shared decomposition would use again."""
-    direct = dec.direct if dec.r >= MANY_DIRECTIONS else None
-    if direct is None or (slopes := direct.leading(count)) is None:
+    direct = next(dec.direct_forms(), None) if dec.r >= MANY_DIRECTIONS else None
+    with quiet():
+        slopes = direct and direct.leading(count)
+    if slopes is None:
         return None
     factors = dec.real(np.arange(dec.r) < count)
     return from_slopes(dec, slopes, "PCR", {"components": count}, factors=factors)

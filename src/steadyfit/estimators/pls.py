@@ -1,17 +1,17 @@
 """Partial least squares for one response."""
 
 import functools
-import math
 from typing import Any, Unpack
 
 import numpy as np
 
 from steadyfit.backend.arrays import Array, is_array, namespace, on_host, to_host
 from steadyfit.backend.control import compiled, quiet
-from steadyfit.backend.linalg import dot, matvec, reciprocal, vecmat
+from steadyfit.backend.linalg import dot, eps, matvec, reciprocal, vecmat
 from steadyfit.backend.threads import map_problems
 from steadyfit.core.decompose import Options, as_decomposition
 from steadyfit.core.decomposition import Decomposition
+from steadyfit.core.direct import Direct
 from steadyfit.core.fit import from_slopes
 from steadyfit.core.parameters import converts_parameters
 from steadyfit.estimators.component_fit import ComponentFit
@@ -70,17 +70,21 @@ def steps_needed(dec: Decomposition, wanted: Array, given: Any) -> int:
 
 def _on_matrix(dec: Decomposition, wanted: Array, steps: int) -> tuple[Array, Array] | None:
     """The slopes and their number of components without an SVD, or None if that is no gain."""
-    direct = dec.direct
-    if direct is None:
-        return None
-    if dec.r < dec.p and steps * math.prod(direct.z.shape[:-1]) > dec.r:
-        return None
-    with quiet():
-        unit = unit_of(direct.z)
-        found = extract(direct.z / unit, direct.scale, steps, direct.F)
-        u, count = _combined(found, wanted)
-        gain = dec.xp.sum(dot(found.directions, found.directions), axis=-1)
-        return (u * unit, count) if direct.trusts(u, found.residual, gain) else None
+    for form in dec.direct_forms():
+        with quiet():
+            unit = unit_of(form.z)
+            found = extract(form.z / unit, form.scale, steps, form.F)
+            u, count = _combined(found, wanted)
+            if not form.noise or _is_clear(found, form, u):
+                return form.lift(u * unit), count
+    return None
+
+
+def _is_clear(found: Components, form: Direct, u: Array) -> bool:
+    """Whether rounding neither made a component, which would explain nothing, nor moved u."""
+    directions = found.directions.ravel()
+    explains = abs(found.loadings).min() > eps(u) ** 0.75
+    return bool(explains) and form.trusts(u, found.residual, gain=directions.dot(directions))
 
 
 def _on_spectrum(dec: Decomposition, wanted: Array, steps: int) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from steadyfit.backend.arrays import Array, device, namespace
+from steadyfit.backend.arrays import Array, device, namespace, surely
 from steadyfit.backend.control import compiled, put_row, repeat, rows_before
 from steadyfit.backend.layout import zero_table
 from steadyfit.backend.linalg import dot, eps, matvec, norm, reciprocal, vecmat
@@ -57,11 +57,15 @@ def extract(z: Array, s: Array, steps: int, F: Array = None, joint: bool = False
         going = old.going & (size > rounding * norm(gradient))
         w = w * reciprocal(size, going)[..., None]
 
-        t = s * w if F is None else matvec(F, s * w)
-        before, overlap = norm(t), matvec(T, t)
-        d = w - vecmat(overlap, D)
-        t = s * d if F is None else t - vecmat(overlap, T)
-        size = norm(t)
+        d, t = w, s * w if F is None else matvec(F, s * w)
+        before = norm(t)
+        for _ in range(2):
+            overlap = matvec(T, t)
+            d = d - vecmat(overlap, D)
+            t = s * d if F is None else t - vecmat(overlap, T)
+            size = norm(t)
+            if surely(before < 4 * size):  # little has cancelled, so that once is enough
+                break
         going = going & (size > rounding * before)
         to_unit = reciprocal(size, going)[..., None]
         t = t * to_unit

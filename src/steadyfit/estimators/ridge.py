@@ -39,8 +39,8 @@ def ols(X: Any, y: Any = None, **options: Unpack[Options]) -> Fit:
     Takes X and y with the options of `decompose`, or a decomposition.
     """
     dec = as_decomposition(X, y, options)
-    if (slopes := dec.solved(0.0)) is not None:
-        return from_slopes(dec, slopes, "OLS", {})
+    if dec.triangle is not None:
+        return from_slopes(dec, dec.triangle.ridge(dec.factor.z, 0.0), "OLS", {})
     one, zero = (like(value, dec.factor.F) for value in (1.0, 0.0))
     return _from_spectrum(dec, one, zero, "OLS", {})
 
@@ -96,7 +96,13 @@ def _solved(dec: Decomposition, k: Array) -> Array | None:
     if not on_host(k) or tracks_gradient(k) or is_jax(k):
         return None
     common = float(to_host(k).flat[0])
-    return dec.solved(common) if common < 1e18 and surely(k == common) else None
+    if not (common < 1e18 and surely(k == common)):
+        return None
+    with quiet():
+        for form in dec.direct_forms() if common else ():
+            if (slopes := form.ridge(common)) is not None:
+                return slopes
+        return dec.triangle and dec.triangle.ridge(dec.factor.z, common)
 
 
 @record
