@@ -141,6 +141,14 @@ def test_leading_components_are_as_accurate_as_an_svd(values, shape, lanczos, mo
     assert_close(sf.pcr(X, y, components=5, scale=False).coef, expected, 0, allowed)
 
 
+@pytest.mark.parametrize("lanczos", [1, 10**9])
+def test_a_cut_through_tied_components_agrees_with_the_scores(lanczos, monkeypatch):
+    monkeypatch.setattr(leading, "_LANCZOS_SIZE", lanczos)
+    X, _, y = with_singular_values(np.r_[9, 5, 5, 5, np.geomspace(1, 1e-3, 136)], 300, 140)
+    fit = sf.pcr(X, y, components=2, scale=False)
+    assert_close(fit.fitted, y.mean() + fit.scores @ fit.component_coef, 0, 1e-12)
+
+
 def test_lanczos_gives_up_rather_than_miss_a_repeated_eigenvalue():
     values = np.r_[9, 9, 8, 7, np.linspace(0, 1, 96)]
     G = np.diag(values)

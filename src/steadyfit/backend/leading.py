@@ -29,6 +29,8 @@ def leading_svd(
         outside = np.linalg.norm(back[:count] - (back[:count] @ rows.T) @ rows, axis=1)
         # An SVD's error is eps s₁ over the gap to the next value. What is outside lies further off.
         gap, distance = s[count - 1] - s[count], s[count - 1] - s[-1]
+        if gap <= eps(F) ** 0.5 * s[count - 1]:  # a tie, which only the whole SVD may break
+            break
         slack = 8 if distance >= 8 * gap else distance / gap
         allowed = eps(F) * (slack * s[0] + 4 * s[:count])
         if (outside <= allowed).all():
@@ -67,5 +69,5 @@ def _are_leading(G: np.ndarray, values: np.ndarray, rows: np.ndarray) -> bool:
     """Whether all other eigenvalues are smaller. Lanczos sees a repeated one only once."""
     margins = (rows.T * values) @ rows
     margins -= G
-    margins.flat[:: len(G) + 1] += values.min()
+    margins.flat[:: len(G) + 1] += values.min() * (1 - eps(G) ** 0.5)
     return bool(np.isfinite(cholesky(margins[None])[0, -1, -1]))

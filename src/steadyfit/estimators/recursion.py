@@ -46,6 +46,9 @@ def extract(z: Array, s: Array, steps: int, F: Array = None, joint: bool = False
     def length(residual: Array) -> Array:
         return norm(norm(residual)) if joint else norm(residual)
 
+    def times(v: Array) -> Array:
+        return s * v if F is None else matvec(F, s * v)
+
     def step(a: Any, old: Components) -> Components:
         W, T, D = rows_before(a, old.weights, old.scores, old.directions)
         if joint:
@@ -57,15 +60,15 @@ def extract(z: Array, s: Array, steps: int, F: Array = None, joint: bool = False
         going = old.going & (size > rounding * norm(gradient))
         w = w * reciprocal(size, going)[..., None]
 
-        d, t = w, s * w if F is None else matvec(F, s * w)
-        before = norm(t)
-        for _ in range(2):
-            overlap = matvec(T, t)
-            d = d - vecmat(overlap, D)
-            t = s * d if F is None else t - vecmat(overlap, T)
+        t = times(w)
+        before, overlap = norm(t), matvec(T, t)
+        d = w - vecmat(overlap, D)
+        t = times(d) if F is None else t - vecmat(overlap, T)  # which spares a pass over F
+        size = norm(t)
+        if not surely(before < 4 * size):  # where much has cancelled, once is not enough
+            d = d - vecmat(matvec(T, t if F is None else times(d)), D)
+            t = times(d)
             size = norm(t)
-            if surely(before < 4 * size):  # little has cancelled, so that once is enough
-                break
         going = going & (size > rounding * before)
         to_unit = reciprocal(size, going)[..., None]
         t = t * to_unit
