@@ -5,13 +5,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from steadyfit.backend.arrays import Array
-from steadyfit.backend.control import quiet
 from steadyfit.core.decompose import Options, as_decomposition
 from steadyfit.core.decomposition import Decomposition
-from steadyfit.core.direct import MANY_DIRECTIONS
-from steadyfit.core.fit import Fit, from_slopes, shrink
+from steadyfit.core.fit import from_slopes, shrink
 from steadyfit.core.parameters import converts_parameters
 from steadyfit.core.postponed import ONE_GRAM
+from steadyfit.core.without_svd import leading_slopes
 from steadyfit.estimators.component_fit import ComponentFit
 from steadyfit.estimators.component_rules import Family, count_for, from_the_end
 
@@ -44,23 +43,14 @@ def pcr(
     given = components if type(components) is int else None
     dec = as_decomposition(X, y, options, ONE_GRAM if given else None)
     wanted = count_for(dec, _FAMILY, components, variance, folds, shuffle)[..., None]
-    if given and X is not dec and (fit := _from_leading(dec, given)):
-        return ComponentFit.of(fit)
+    # A decomposition that the caller shares would use the whole SVD again.
+    if given and X is not dec and (slopes := leading_slopes(dec, given)) is not None:
+        keep = dec.real(np.arange(dec.r) < given)
+        return ComponentFit.of(from_slopes(dec, slopes, "PCR", {"components": given}, factors=keep))
     xp, kept = dec.xp, dec.spectrum.kept
     keep = dec.real(kept & (xp.cumulative_sum(dec.real(kept), axis=-1) <= wanted))
     factors, count = xp.where(xp.isnan(wanted), xp.nan, keep), xp.sum(keep, axis=-1)
     return ComponentFit.of(shrink(dec, factors, method="PCR", components=count))
-
-
-def _from_leading(dec: Decomposition, count: int) -> Fit | None:
-    """Without the other singular vectors, which only a shared decomposition would use again."""
-    direct = next(dec.direct_forms(), None) if dec.r >= MANY_DIRECTIONS else None
-    with quiet():
-        slopes = direct and direct.leading(count)
-    if slopes is None:
-        return None
-    factors = dec.real(np.arange(dec.r) < count)
-    return from_slopes(dec, slopes, "PCR", {"components": count}, factors=factors)
 
 
 def _sizes(dec: Decomposition, most: int) -> tuple[Array, Array]:

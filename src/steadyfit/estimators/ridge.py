@@ -8,13 +8,9 @@ import numpy as np
 
 from steadyfit.backend.arrays import (
     Array,
-    is_jax,
     is_traced,
     like,
-    on_host,
     surely,
-    to_host,
-    tracks_gradient,
 )
 from steadyfit.backend.control import quiet, record
 from steadyfit.backend.linalg import dot, eps, matvec
@@ -23,6 +19,7 @@ from steadyfit.core.decomposition import Decomposition
 from steadyfit.core.fit import Fit, from_slopes, shrunk
 from steadyfit.core.parameters import converts_parameters
 from steadyfit.core.postponed import ONE_GRAM
+from steadyfit.core.without_svd import ridge_slopes
 from steadyfit.estimators.criteria import k_range
 from steadyfit.estimators.k_rules import DEFAULT_K, K_RULES, k_per_problem
 from steadyfit.estimators.normal_equations import differentiable, ridge_inverse
@@ -86,38 +83,9 @@ def ridge(
     by_rule = callable(k) or isinstance(k, str)
     k = k_per_problem(dec, k)
 
-    if not by_rule and (slopes := _solved(dec, k)) is not None:
-        return SolvedRidge.of(from_slopes(dec, slopes, "ridge", {"k": k}))
+    if not by_rule and (slopes := ridge_slopes(dec, k)) is not None:
+        return RidgeFit.of(from_slopes(dec, slopes, "ridge", {"k": k}))
     return _from_spectrum(dec, ridge_factors(dec, k), k, "ridge", {"k": k})
-
-
-def _solved(dec: Decomposition, k: Array) -> Array | None:
-    """The slopes without an SVD, where one X has one k."""
-    if not on_host(k) or tracks_gradient(k) or is_jax(k):
-        return None
-    common = float(to_host(k).flat[0])
-    if not (common < 1e18 and surely(k == common)):
-        return None
-    with quiet():
-        for form in dec.direct_forms() if common else ():
-            if (slopes := form.ridge(common)) is not None:
-                return slopes
-        return dec.triangle and dec.triangle.ridge(dec.factor.z, common)
-
-
-@record
-class SolvedRidge(Fit):
-    """A ridge fit whose factors wait, with the SVD, until they are asked for."""
-
-    @classmethod
-    def of(cls, fit: Fit) -> Fit:
-        solved = cls(**vars(fit))
-        del vars(solved)["details"]
-        return solved
-
-    @functools.cached_property  # type: ignore[misc]
-    def details(self) -> dict[str, Array]:
-        return {"factors": ridge_factors(self.decomposition, self.k)}
 
 
 @K_RULES.add("cv", "the least cross-validated error, on a grid", "Stone (1974)", ROWS)
@@ -173,3 +141,18 @@ def _penalised(dec: Decomposition, given: Any) -> Fit:
         "operator": xp.broadcast_to(operator, (*dec.shape, dec.p, dec.r)),
     }
     return dataclasses.replace(fit, details=fit.details | details)
+
+
+@record
+class RidgeFit(Fit):
+    """A ridge fit whose factors wait, with the SVD, until they are asked for."""
+
+    @classmethod
+    def of(cls, fit: Fit) -> Fit:
+        solved = cls(**vars(fit))
+        del vars(solved)["details"]
+        return solved
+
+    @functools.cached_property  # type: ignore[misc]
+    def details(self) -> dict[str, Array]:
+        return {"factors": ridge_factors(self.decomposition, self.k)}
