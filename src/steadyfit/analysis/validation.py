@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from steadyfit.analysis.foreign import as_estimator
 from steadyfit.backend.arrays import Array, is_traced, like, namespace, to_host
 from steadyfit.backend.control import quiet, record, static
 from steadyfit.backend.linalg import dot, reciprocal, root
+from steadyfit.backend.threads import small_products
 from steadyfit.core.decompose import popped_options
 from steadyfit.core.decomposition import Decomposition
 from steadyfit.core.fit import Fit
@@ -249,10 +251,12 @@ def _scores(
 ) -> tuple[Scores, str]:
     found, inner = [], splitter.folds.inner
     length = max((grid.shape[-1] for grid in grids.values()), default=1)
-    for part in splitter.parts(length, reads_rows=not grids or estimator not in CONVERTING):
-        with nested(inner):
-            fit = path_on(part, estimator, grids) if grids else estimator(part.training)
-        found.append(score(part, checked_fit(fit), keep))
+    reads_rows = not grids or estimator not in CONVERTING
+    with nullcontext() if reads_rows or splitter.quick is None else small_products(splitter.width):
+        for part in splitter.parts(length, reads_rows):
+            with nested(inner):
+                fit = path_on(part, estimator, grids) if grids else estimator(part.training)
+            found.append(score(part, checked_fit(fit), keep))
     return pooled(found), fit.method
 
 

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _FEW = 8
+_SMALL_PRODUCT = 400
 _thread = threading.local()
 
 # glibc returns freed memory to the system above a threshold, which rises to the largest block freed
@@ -71,6 +72,19 @@ class _Blas:
 blas = _Blas()
 
 
+def small_products(size: int) -> AbstractContextManager[None]:
+    """For work on all cores that alternates with products of square matrices of this size.
+
+    Once woken, BLAS's threads keep the cores busy for a while. Small products gain less than that.
+    """
+    return blas.single_threaded() if size <= _SMALL_PRODUCT else nullcontext()
+
+
+def free_cores() -> int:
+    """Those that this thread may spread its work over."""
+    return 1 if getattr(_thread, "is_worker", False) else cores()
+
+
 def _as_worker(function: Callable[[T], R], item: T) -> R:
     _thread.is_worker = True
     return function(item)
@@ -114,7 +128,7 @@ def map_chunks(
     if total <= size:  # BLAS's own threads cost small matrices more than they gain
         with blas.single_threaded():
             return function(*arrays)
-    workers = 1 if getattr(_thread, "is_worker", False) else cores()
+    workers = free_cores()
     # Equal chunks, in a multiple of the workers, let all of them finish together.
     count = min(total, -(-total // (max(size, 1) * workers)) * workers)
     edges = [total * i // count for i in range(count + 1)]

@@ -14,7 +14,7 @@ import numpy as np
 from steadyfit.backend.arrays import Array, is_numpy
 from steadyfit.backend.control import quiet
 from steadyfit.backend.qr import ONE_PASS
-from steadyfit.backend.threads import map_chunks
+from steadyfit.backend.threads import map_chunks, small_products
 from steadyfit.backend.triangular import cholesky, cholesky_and_inverse
 from steadyfit.core.folds import Folds, Layout, layout
 from steadyfit.core.inputs import Rows
@@ -55,7 +55,8 @@ class Downdater(NamedTuple):
 
     def whole(self) -> Factor | None:
         """The factor of all the rows."""
-        found = self._factor(Sums(*(a[None] for a in self.total)), self.least)
+        with small_products(self.rows.X.shape[1]):
+            found = self._factor(Sums(*(a[None] for a in self.total)), self.least)
         if found is None:
             return None
         axis = (slice(None),) * (self.rows.y.ndim - 1)
@@ -111,7 +112,7 @@ def downdater(rows: Rows, intercept: bool, folds: Folds) -> Downdater | None:
     if X.size < _SMALLEST or n < 8 * p or m > 4 * p:
         return None
     rows = rows._replace(X=np.ascontiguousarray(X))
-    with quiet():
+    with quiet(), small_products(p):
         if (frame := _frame(rows, intercept)) is None:
             return None
         laid = layout(folds, rows)

@@ -12,6 +12,7 @@ import numpy as np
 
 from steadyfit.backend.arrays import Array, is_numpy, like, namespace, surely
 from steadyfit.backend.control import compiled, record
+from steadyfit.backend.threads import free_cores, map_threads
 from steadyfit.core.base import stacked
 from steadyfit.core.by_row import taken
 from steadyfit.core.decompose import Options, as_decomposition
@@ -25,7 +26,7 @@ from steadyfit.core.merging import Blocks, Merger, rows_after_merging
 
 _CHUNK_ELEMENTS = 1 << 20
 _LARGE_CHUNK_ELEMENTS = 1 << 25  # where each chunk costs launches or a compilation
-_PIECE_ELEMENTS = 1 << 17
+_PIECE_ELEMENTS, _PIECES_A_WORKER = 1 << 17, 4
 _REMEMBERED_ELEMENTS = 1 << 24
 _WORTH_MERGING = 1 << 15
 _MOST_WEIGHTS = 10**8  # folds times rows, up to which each fold is given weights for all rows
@@ -58,7 +59,9 @@ class Part(NamedTuple):
             test, filled = (a[..., i : i + step] for a in self.laid[:2])
             return _errors(self.rows, self.laid._replace(test=test, filled=filled), *terms)
 
-        pieces = zip(*map(piece, range(0, m, step)), strict=True)
+        starts, workers = range(0, m, step), min(free_cores(), m // step // _PIECES_A_WORKER)
+        found = map_threads(piece, starts, workers) if workers > 1 else map(piece, starts)
+        pieces = zip(*found, strict=True)
         errors, weights = (np.concatenate(each, axis=-1) for each in pieces)
         return errors, weights
 
