@@ -62,7 +62,7 @@ def test_a_large_fit_and_its_predictions_wait_for_no_factorisation(name, shape, 
 
 @pytest.mark.parametrize("name", FITS)
 def test_a_postponed_fit_offers_all_that_a_plain_one_does(name, tmp_path):
-    X, y = regression(1100, 130)
+    X, y = regression(1030, 130)
     plain = FITS[name](sf.decompose(X.copy(), y))
     fit = FITS[name](X, y)
     copy = pickle.loads(pickle.dumps(fit))

@@ -45,7 +45,7 @@ def test_one_problem_in_blocks_on_threads_loses_no_more_than_a_qr(
     condition, noise, intercept, monkeypatch
 ):
     monkeypatch.setattr(blockwise, "_BLOCK_ELEMENTS", 1)
-    monkeypatch.setattr(blockwise, "_THREADED_ELEMENTS", 1)
+    monkeypatch.setattr(blockwise, "THREADED_ELEMENTS", 1)
     X = with_singular_values(np.geomspace(1, 1 / condition, 3), 300, 1)[0] * [1, 1e6, 1e-6]
     X += intercept * 50 * X.std(axis=0)
     y = X @ [1, 1e-6, 1e6] + noise * np.random.default_rng(1).normal(size=300) / 20

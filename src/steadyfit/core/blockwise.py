@@ -15,7 +15,7 @@ from steadyfit.backend.triangular import cholesky_and_inverse, solve_lower
 _TWO_PASSES = 1e10
 _PILOT_ROWS = 256  # for each column; with fewer, a second pass costs no more than a pilot fit
 _BLOCK_ELEMENTS = 1 << 17
-_THREADED_ELEMENTS = 1 << 21
+THREADED_ELEMENTS = 1 << 21
 
 
 class Unscaled(NamedTuple):
@@ -95,7 +95,7 @@ class _Blocks:
         self.k = m + p + y.size // n
         self.xs, self.ys = slice(m + p), m + p if y.ndim == 1 else slice(m + p, None)
         self.length = max(_BLOCK_ELEMENTS // self.k, 4 * self.k)
-        most = n // (2 * self.length) if X.size >= _THREADED_ELEMENTS else 1
+        most = n // (2 * self.length) if X.size >= THREADED_ELEMENTS else 1
         # BLAS spreads a few large blocks itself.
         self.workers = 1 if most < 2 or (p > 200 and most < 2 * cores()) else min(most, cores())
         # Shifts near the means are enough: the constant is factorised too, and takes up the rest.

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -15,7 +16,9 @@ from steadyfit.backend.arrays import (
 )
 from steadyfit.backend.control import quiet, record, static
 from steadyfit.backend.linalg import reciprocal
+from steadyfit.backend.threads import small_products
 from steadyfit.core.base import Base, reduce_on_base
+from steadyfit.core.blockwise import THREADED_ELEMENTS
 from steadyfit.core.direct import Direct
 from steadyfit.core.inputs import Names, Rows
 from steadyfit.core.lone import lone_factor
@@ -216,12 +219,18 @@ class Decomposition:
             return self.known
         if self.r < self.p and self.triangle is not None:
             return self.triangle.spectrum(self.factor)
-        return spectrum_of(self.factor, self.fitted_lengths)
+        with self.after_many_rows():
+            return spectrum_of(self.factor, self.fitted_lengths)
 
     @cached_property
     def triangle(self) -> Triangle | None:
         with quiet():
             return None if is_jax(self.factor.F) else triangle_of(self.factor, self.fitted_lengths)
+
+    def after_many_rows(self) -> AbstractContextManager[None]:
+        """For work on the factor of one long X, which must not slow the reading of the next."""
+        is_long = self.draft.F.ndim == 2 and (self.n_rows or 0) * self.p >= THREADED_ELEMENTS
+        return small_products(self.p) if is_long else nullcontext()
 
     def direct_forms(self) -> Iterator[Direct]:
         """The forms on which an estimator may try to do without the SVD, the cheapest first."""

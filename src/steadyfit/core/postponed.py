@@ -15,7 +15,8 @@ from steadyfit.core.reduction import ROUNDING, Factor, reduce_rows
 
 ONE_GRAM = math.inf  # in place of a number of passes: the estimator forms X'X or XX' itself
 _CACHED_ELEMENTS, _FEW_PASSES = 1 << 17, 20
-_COLUMNS_A_PASS = 12  # factorising takes as long as one pass over X for about this many columns
+# Factorising takes as long as one pass over X for about this many columns, or rows of wide data.
+_COLUMNS_A_PASS, _ROWS_A_PASS = 20, 10
 
 
 @record
@@ -58,7 +59,7 @@ def postponed(rows: Rows, passes: float, *, intercept: bool, **settings: Any) ->
         gains = min(n, p) >= MANY_DIRECTIONS and n <= 8 * p
     else:
         is_small = n * p <= _CACHED_ELEMENTS and passes <= _FEW_PASSES
-        gains = is_small or passes * _COLUMNS_A_PASS <= min(n, p)
+        gains = is_small or passes <= (p / _COLUMNS_A_PASS if n > p else n / _ROWS_A_PASS)
     draft = centred_rows(rows, intercept) if gains else None
     if draft is None:
         return None

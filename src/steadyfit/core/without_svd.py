@@ -13,7 +13,7 @@ def ridge_slopes(dec: Decomposition, k: Array) -> Array | None:
     common = float(to_host(k).flat[0])
     if not (common < 1e18 and surely(k == common)):
         return None
-    with quiet():
+    with quiet(), dec.after_many_rows():
         for form in dec.direct_forms() if common else ():
             if (slopes := form.ridge(common)) is not None:
                 return slopes
@@ -23,5 +23,5 @@ def ridge_slopes(dec: Decomposition, k: Array) -> Array | None:
 def leading_slopes(dec: Decomposition, count: int) -> Array | None:
     """(..., p) Of least squares on the first `count` principal components of one large X."""
     form = next(dec.direct_forms(), None) if dec.r >= MANY_DIRECTIONS else None
-    with quiet():
+    with quiet(), dec.after_many_rows():
         return form and form.leading(count)
