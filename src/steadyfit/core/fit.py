@@ -88,7 +88,9 @@ class Fit:
     def control_coef(self) -> Array:
         """(..., q) The coefficients of the controls."""
         base, first = self.decomposition.base, int(self.decomposition.intercept)
-        return (base.y - dot(base.x, self.coef[..., None, :]))[..., first:]
+        # Summed in order, so that a loaded model, whose arrays lie otherwise, has the same digits.
+        terms = base.x[..., first:, :] * self.coef[..., None, :]
+        return base.y[..., first:] - namespace(terms).cumulative_sum(terms, axis=-1)[..., -1]
 
     @property
     def components(self) -> Array | None:
