@@ -43,7 +43,7 @@ def answers(fit, *new):
 def assert_same(fit, file, *new, rtol=1e-10):
     fit.save(file)
     loaded = sf.load(file)
-    assert hasattr(type(loaded), "scores") == hasattr(type(fit), "scores")
+    assert type(loaded) is type(fit)
     for found, expected in zip(answers(loaded, *new), answers(fit, *new), strict=True):
         np.testing.assert_allclose(found, expected, rtol=rtol, atol=1e-14)
     text = file.read_text("utf-8")

@@ -13,7 +13,7 @@ from steadyfit.backend.linalg import eps, eye, norm, reciprocal
 from steadyfit.backend.qr import orthogonalise
 
 # Columns whose lengths differ by at most this factor need no rotations, which are dear for spectra.
-ALIKE, ALIKE_WIDE = 100, 10_000
+_ALIKE, _ALIKE_WIDE = 100, 10_000
 _EIGEN_ELEMENTS = 2048  # below this, one call of LAPACK's SVD is quicker than several steps
 _SOLVER_SIZE = 32  # above this, CuPy and JAX give cuSOLVER one matrix at a time
 _SOLVER_BATCH = 16_384  # its batched routines overflow their workspace on much larger batches
@@ -72,9 +72,14 @@ def graded_svd(F: Array, lengths: Array, Z: Array) -> Svd:
     middle = xp.sqrt(longest) * xp.sqrt(shortest)
     graded = F * (lengths / middle)[..., None, :]
     careful = _by_rotating_columns if r == p else _by_rotating_rows
-    alike = longest <= shortest * (ALIKE if r == p else ALIKE_WIDE)
+    alike = are_alike(shortest, longest, wide=r < p)
     s, Vt, coordinates = shortcut(alike, lambda: svd(graded, Z), lambda: careful(graded, Z))
     return Svd(s * middle, Vt, coordinates)
+
+
+def are_alike(shortest: Array, longest: Array, wide: bool) -> Array:
+    """Whether columns of these lengths do without the rotations of `graded_svd`."""
+    return longest <= shortest * (_ALIKE_WIDE if wide else _ALIKE)
 
 
 def _jacobi_is_quicker(F: Array) -> bool:

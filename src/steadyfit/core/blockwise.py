@@ -9,7 +9,7 @@ import numpy as np
 from steadyfit.backend.arrays import Array, surely
 from steadyfit.backend.linalg import gram
 from steadyfit.backend.qr import ONE_PASS
-from steadyfit.backend.threads import blas, cores, map_threads
+from steadyfit.backend.threads import blas, free_cores, map_threads
 from steadyfit.backend.triangular import cholesky_and_inverse, solve_lower
 
 _TWO_PASSES = 1e10
@@ -97,7 +97,8 @@ class _Blocks:
         self.length = max(_BLOCK_ELEMENTS // self.k, 4 * self.k)
         most = n // (2 * self.length) if X.size >= THREADED_ELEMENTS else 1
         # BLAS spreads a few large blocks itself.
-        self.workers = 1 if most < 2 or (p > 200 and most < 2 * cores()) else min(most, cores())
+        is_few = most < 2 or (p > 200 and most < 2 * free_cores())
+        self.workers = 1 if is_few else min(most, free_cores())
         # Shifts near the means are enough: the constant is factorised too, and takes up the rest.
         self.sample = slice(None, None, 1 + n // 256)
         some = X[self.sample]

@@ -50,15 +50,18 @@ def decompose(
     return _decomposed(X, y, None, intercept, scale, weights, controls, ar1)
 
 
+_DEFAULTS = decompose.__kwdefaults__ or {}
+
+
 def _decomposed(
     X: Any,
     y: Any,
     passes: float | None,
-    intercept: bool = True,
-    scale: bool = True,
-    weights: Any = None,
-    controls: Any = None,
-    ar1: Any = None,
+    intercept: bool,
+    scale: bool,
+    weights: Any,
+    controls: Any,
+    ar1: Any,
 ) -> Decomposition:
     for name, flag in (("intercept", intercept), ("scale", scale)):
         if not (isinstance(flag, int) or hasattr(flag, "dtype")) or flag not in (True, False):
@@ -103,7 +106,7 @@ def as_decomposition(
 ) -> Decomposition:
     """What an estimator was called with: data and the options of `decompose`, or its result.
 
-    An estimator that can work on the `direct` form says how many `passes` over X it would take.
+    An estimator that can work on `direct_forms` says how many `passes` over X it would take.
     """
     for name in options:
         if name not in Options.__annotations__:
@@ -114,7 +117,7 @@ def as_decomposition(
     if not isinstance(X, Decomposition):
         if y is None:
             raise TypeError("y is missing. Pass X and y, or the result of decompose(X, y).")
-        return _decomposed(X, y, passes, **options)
+        return _decomposed(X, y, passes, **{**_DEFAULTS, **options})
     if y is not None:
         raise TypeError(
             "A decomposition already holds y. Pass parameters by name, as in ridge(dec, k=0.1)."

@@ -1,8 +1,10 @@
 """A fitted batch of linear models, and the two ways in which estimators make one."""
 
 import dataclasses
+import functools
 import json
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from steadyfit.backend.arrays import Array, device, is_traced, like, namespace, surely
@@ -236,6 +238,19 @@ class Fit:
 
     def __repr__(self) -> str:
         return describe(self)
+
+
+# A fit's own `details` hide this, so that it only serves those of `with_later_details`.
+_later_details = functools.cached_property(lambda fit: fit._details_of(fit))
+_later_details.__set_name__(Fit, "details")
+Fit.details = _later_details  # type: ignore[assignment]
+
+
+def with_later_details(fit: Fit, details_of: Callable[[Fit], dict[str, Array]]) -> Fit:
+    """Make a new fit compute its details when they are first read, as they may need the SVD."""
+    del vars(fit)["details"]
+    vars(fit)["_details_of"] = details_of
+    return fit
 
 
 def shrink(dec: Decomposition, factors: Any, *, method: str = "shrink", **parameters: Any) -> Fit:

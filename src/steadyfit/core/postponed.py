@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from steadyfit.backend.control import record
-from steadyfit.backend.svd import ALIKE, ALIKE_WIDE
+from steadyfit.backend.svd import are_alike
 from steadyfit.core.direct import MANY_DIRECTIONS, Direct, sizes_of
 from steadyfit.core.inputs import Rows
 from steadyfit.core.lending import Lent
@@ -43,7 +43,7 @@ class Postponed(Lent):
         draft = self._unreduced()
         if draft is not None and (sizes := sizes_of(draft, self.fitted_lengths)):
             n, p = draft.F.shape
-            if sizes.longest <= sizes.shortest * (ALIKE if n > p else ALIKE_WIDE):
+            if are_alike(sizes.shortest, sizes.longest, wide=n <= p):
                 yield Direct(draft.F, self.inverse_scale, draft.z, sizes.total, sizes.noise)
         yield from super().direct_forms()
 

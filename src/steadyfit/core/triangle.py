@@ -7,7 +7,7 @@ from steadyfit.backend.arrays import Array, is_numpy, namespace, on_host, surely
 from steadyfit.backend.control import quiet
 from steadyfit.backend.linalg import eye, norm, reciprocal
 from steadyfit.backend.qr import Basis, orthogonalise, project
-from steadyfit.backend.svd import ALIKE, ALIKE_WIDE, svd
+from steadyfit.backend.svd import are_alike, svd
 from steadyfit.backend.triangular import solve_lower, solve_upper
 from steadyfit.core.direct import Direct, sizes_of
 from steadyfit.core.reduction import Factor
@@ -76,7 +76,7 @@ def triangle_of(factor: Factor, fitted_lengths: Array | None) -> Triangle | None
     F = xp.reshape(factor.F, (r, p)) if batch else factor.F
     if (sizes := sizes_of(factor, fitted_lengths)) is None:
         return None
-    alike = sizes.longest <= sizes.shortest * (ALIKE if r == p else ALIKE_WIDE)
+    alike = are_alike(sizes.shortest, sizes.longest, wide=r < p)
     if not alike and (is_small or r < p):  # those need the SVD's rotations
         return None
     if fitted_lengths is not None:

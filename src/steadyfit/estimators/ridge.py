@@ -6,17 +6,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from steadyfit.backend.arrays import (
-    Array,
-    is_traced,
-    like,
-    surely,
-)
-from steadyfit.backend.control import quiet, record
+from steadyfit.backend.arrays import Array, is_traced, like, surely
+from steadyfit.backend.control import quiet
 from steadyfit.backend.linalg import dot, eps, matvec
 from steadyfit.core.decompose import Options, as_decomposition
 from steadyfit.core.decomposition import Decomposition
-from steadyfit.core.fit import Fit, from_slopes, shrunk
+from steadyfit.core.fit import Fit, from_slopes, shrunk, with_later_details
 from steadyfit.core.parameters import converts_parameters
 from steadyfit.core.postponed import ONE_GRAM
 from steadyfit.core.without_svd import ridge_slopes
@@ -84,7 +79,7 @@ def ridge(
     k = k_per_problem(dec, k)
 
     if not by_rule and (slopes := ridge_slopes(dec, k)) is not None:
-        return RidgeFit.of(from_slopes(dec, slopes, "ridge", {"k": k}))
+        return with_later_details(from_slopes(dec, slopes, "ridge", {"k": k}), _factors_of)
     return _from_spectrum(dec, ridge_factors(dec, k), k, "ridge", {"k": k})
 
 
@@ -143,16 +138,5 @@ def _penalised(dec: Decomposition, given: Any) -> Fit:
     return dataclasses.replace(fit, details=fit.details | details)
 
 
-@record
-class RidgeFit(Fit):
-    """A ridge fit whose factors wait, with the SVD, until they are asked for."""
-
-    @classmethod
-    def of(cls, fit: Fit) -> Fit:
-        solved = cls(**vars(fit))
-        del vars(solved)["details"]
-        return solved
-
-    @functools.cached_property  # type: ignore[misc]
-    def details(self) -> dict[str, Array]:
-        return {"factors": ridge_factors(self.decomposition, self.k)}
+def _factors_of(fit: Fit) -> dict[str, Array]:
+    return {"factors": ridge_factors(fit.decomposition, fit.k)}
